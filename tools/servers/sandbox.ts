@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { tmpdir } from "node:os";
 import { run, tryRun } from "../run.ts";
+import { reservePort } from "./reserve_port.ts";
 
 /** A private folder and a loopback port for one server, and the user who runs it. */
 export interface Sandbox extends AsyncDisposable {
@@ -49,7 +50,7 @@ export async function sandbox(stop: string, args: string[] = []): Promise<Sandbo
       if (janitor.stdin.writableEnded) return;
       janitor.stdin.end();
       await cleaned;
-      reservation.claim.close();
+      reservation.release();
     },
   };
 }
@@ -59,23 +60,4 @@ async function unprivilegedUser(): Promise<{ uid: number; gid: number } | undefi
   if (Deno.uid() !== 0) return undefined;
   const name = await tryRun("id", ["postgres"]) ? "postgres" : "nobody";
   return { uid: Number(await run("id", ["-u", name])), gid: Number(await run("id", ["-g", name])) };
-}
-
-/**
- * A port must stay ours while its server is down. So it lies below the range that the kernel hands
- * out, and other sandboxes see our claim on it: a listener 10,000 higher.
- */
-function reservePort(): { port: number; claim: Deno.Listener } {
-  for (;;) {
-    const port = 12_000 + Math.floor(Math.random() * 10_000);
-    let claim: Deno.Listener | undefined;
-    try {
-      claim = Deno.listen({ hostname: "127.0.0.1", port: port + 10_000 });
-      Deno.listen({ hostname: "127.0.0.1", port }).close();
-      return { port, claim };
-    } catch (error) {
-      claim?.close();
-      if (!(error instanceof Deno.errors.AddrInUse)) throw error;
-    }
-  }
 }
