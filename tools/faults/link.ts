@@ -1,5 +1,6 @@
 import { Buffer } from "node:buffer";
 import { connect, type Socket } from "node:net";
+import { setImmediate } from "node:timers";
 import { asksForEncryption, framer, statementReader, typeOf } from "./wire.ts";
 
 /** One client's connection through the proxy. */
@@ -90,8 +91,10 @@ function outbox(socket: Socket, delayMs: () => number) {
   function flush(): void {
     clearTimeout(timer);
     while (!held && queue.length > 0) {
-      const wait = Math.round(queue[0].due - performance.now());
-      if (wait > 0) return void (timer = setTimeout(flush, wait));
+      // A timer fires about a millisecond late, so the last one is spent turning the event loop.
+      const wait = queue[0].due - performance.now();
+      if (wait > 1.5) return void (timer = setTimeout(flush, Math.round(wait) - 1));
+      if (wait > 0) return void setImmediate(flush);
       const { data } = queue.shift()!;
       if (!socket.writable) continue;
       if (data) socket.write(data);
@@ -115,6 +118,7 @@ function outbox(socket: Socket, delayMs: () => number) {
       flush();
     },
     destroy(): void {
+      queue.length = 0;
       clearTimeout(timer);
       socket.destroy();
     },
