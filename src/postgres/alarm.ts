@@ -1,0 +1,35 @@
+/** Waits `ms`, or until the signal aborts. It never rejects. */
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  return alarm().wait(ms, signal);
+}
+
+/** Lets one waiter sleep until it is woken. A ring while nobody waits ends the next wait. */
+export interface Alarm {
+  /** Ends the current wait, or else the next one. */
+  readonly ring: () => void;
+  /** Waits for a ring, at most `ms`, or until the signal aborts. It never rejects. */
+  readonly wait: (ms: number, signal?: AbortSignal) => Promise<void>;
+}
+
+/** Makes an {@link Alarm}. */
+export function alarm(): Alarm {
+  let rung = false;
+  let wake: (() => void) | undefined;
+  return {
+    ring: () => wake === undefined ? void (rung = true) : wake(),
+    wait: (ms, signal) =>
+      new Promise((resolve) => {
+        const end = (): void => {
+          clearTimeout(timer);
+          signal?.removeEventListener("abort", end);
+          rung = false;
+          wake = undefined;
+          resolve();
+        };
+        const timer = setTimeout(end, ms);
+        signal?.addEventListener("abort", end);
+        wake = end;
+        if (rung || signal?.aborted) end();
+      }),
+  };
+}

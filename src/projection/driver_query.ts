@@ -1,0 +1,83 @@
+import type postgres from "postgres";
+
+/**
+ * A postgres.js 4 query from the inside. This file is all that Tidemark knows of the driver beyond
+ * its documented API, which has no way to see a query between being built and being sent.
+ */
+export interface DriverQuery {
+  /** The finished SQL. Reading it throws when a value cannot be sent. */
+  readonly text: string;
+  readonly strings: readonly string[];
+  readonly args: readonly unknown[];
+  /** The queries of a batch. */
+  readonly parts?: readonly DriverQuery[];
+  /** Whether anything has asked for its result. */
+  readonly executed: boolean;
+  /** What the query gives itself to, a microtask after it is first awaited. */
+  handler: (query: DriverQuery) => void;
+  reject(cause: unknown): void;
+  /** `then` without the cost of a stack trace. */
+  watch(onDone: () => void, onFail: (cause: unknown) => void): Promise<void>;
+}
+
+/** Sees each query of a transaction. */
+export interface QueryHooks {
+  /** A query or a fragment was made. */
+  readonly built: (query: DriverQuery) => void;
+  /** A query is about to be sent. A throw rejects it instead. */
+  readonly admit: (query: DriverQuery) => void;
+  /** A query was asked for. */
+  readonly started: (query: DriverQuery) => void;
+}
+
+type Builder = (...args: unknown[]) => unknown;
+
+/** Gives the querying half of a transaction, with every query passing through the hooks. */
+export function interceptQueries(scope: postgres.ISql, hooks: QueryHooks): postgres.ISql {
+  const intercepted = (build: unknown): Builder => (...args) => {
+    const made = (build as Builder)(...args);
+    if (!isQuery(made)) return made;
+    const send = made.handler;
+    made.handler = Object.assign((query: DriverQuery) => {
+      hooks.started(query);
+      try {
+        hooks.admit(query);
+      } catch (cause) {
+        return query.reject(cause);
+      }
+      send(query);
+    }, send);
+    hooks.built(made);
+    return made;
+  };
+  const tx = intercepted(scope) as unknown as postgres.ISql;
+  const { types, typed, identifier, json } = scope;
+  return Object.assign(tx, {
+    types,
+    typed,
+    identifier,
+    json,
+    unsafe: intercepted(scope.unsafe),
+    batch: intercepted(scope.batch),
+    file: intercepted(scope.file),
+    notify: async (channel: string, payload: string) =>
+      await tx`select pg_notify(${channel}, ${String(payload)})`,
+  });
+}
+
+/** Whether a query went into one that ran, as a fragment. */
+export function wasUsed(fragment: DriverQuery, queries: readonly DriverQuery[]): boolean {
+  const seen = new Set<unknown>();
+  const holds = (value: unknown): boolean => {
+    if (value === fragment) return true;
+    if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return false;
+    if (seen.has(value)) return false;
+    seen.add(value);
+    return (isQuery(value) ? value.args : Object.values(value)).some(holds);
+  };
+  return queries.some((query) => query.executed && holds(query));
+}
+
+function isQuery(value: unknown): value is DriverQuery {
+  return value instanceof Promise && "handler" in value;
+}
