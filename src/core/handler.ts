@@ -1,0 +1,62 @@
+import type { Result } from "neverthrow";
+import { describeCause, describeEvent, quote } from "./describe.ts";
+import type { ApplicationError } from "./errors.ts";
+import { type Envelope, type EventRef, refOf } from "./event.ts";
+
+/** What a handler is told beside the event. */
+export interface HandlerContext {
+  /** The subscription's name. */
+  readonly subscription: string;
+  /** Counts from 1, across instances and restarts. An attempt cut short by a crash is not counted. */
+  readonly attempt: number;
+  /** Aborts when the subscriber stops, or loses its lock so that another instance may take over. */
+  readonly signal: AbortSignal;
+}
+
+/**
+ * Handles one event, at least once. It fails by throwing, rejecting or returning an `Err`, and is
+ * then called again with the same event. Returning {@link skipEvent} moves on.
+ */
+export type Handler<Event = Envelope> = (event: Event, context: HandlerContext) => unknown;
+
+/** Wraps a handler. The wrapper must return what `next` returns, or a failure is taken for success. */
+export type Middleware = (next: Handler) => Handler;
+
+/** What {@link skipEvent} gives. */
+export interface SkipEvent {
+  /** Tells it from anything else that a handler returns. */
+  readonly kind: "tidemark.SkipEvent";
+}
+
+/** What came of one call of a handler. */
+export type HandlerOutcome =
+  | { readonly kind: "Handled" | "Skipped" }
+  | { readonly kind: "Failed"; readonly error: unknown };
+
+/** Return this from a handler to pass an event without handling it. Observers are told. */
+export function skipEvent(): SkipEvent {
+  return { kind: "tidemark.SkipEvent" };
+}
+
+/** Reads what a handler returned, as `asResult` gives it, or what it threw, as an `Err`. */
+export function handlerOutcome(returned: Result<unknown, unknown>): HandlerOutcome {
+  if (returned.isErr()) return { kind: "Failed", error: returned.error };
+  const skipped = (returned.value as Partial<SkipEvent> | null)?.kind === "tidemark.SkipEvent";
+  return { kind: skipped ? "Skipped" : "Handled" };
+}
+
+/** Wraps a handler in middleware, the first outermost. */
+export function withMiddleware(handler: Handler, middleware: readonly Middleware[]): Handler {
+  return middleware.reduceRight((next, wrap) => wrap(next), handler);
+}
+
+/** Builds the error for a handler that failed on an event. */
+export function handlerError(name: string, event: EventRef, cause: unknown): ApplicationError {
+  const reason = describeCause(cause).replace(/\.$/, "");
+  return {
+    kind: "Application",
+    message: `Subscription ${quote(name)} failed on ${describeEvent(event)}: ${reason}.`,
+    event: refOf(event),
+    cause,
+  };
+}
