@@ -60,6 +60,9 @@ export interface AfterCommitFailed extends ErrorOf<"AfterCommitFailed"> {
   readonly position: number;
 }
 
+/** A projector's `reset` failed. The model and its progress are untouched. */
+export type ResetFailed = ErrorOf<"ResetFailed">;
+
 /** Another runner leads this projector. */
 export type LeadershipBusy = ErrorOf<"LeadershipBusy">;
 

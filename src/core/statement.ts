@@ -16,6 +16,5 @@ export function statement(strings: TemplateStringsArray, ...values: unknown[]): 
   return { text, values };
 }
 
-// A memo only. One string for each call site lets the driver find its prepared statement without
-// hashing the text again for every event.
+// A memo only: a call site's text is the same for every event.
 const texts = new WeakMap<TemplateStringsArray, string>();

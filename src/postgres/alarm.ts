@@ -3,6 +3,19 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return alarm().wait(ms, signal);
 }
 
+/** Gives what `pending` resolves to, or `undefined` as soon as the signal aborts. */
+export function unlessAborted<Value>(
+  pending: Promise<Value>,
+  signal: AbortSignal,
+): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => resolve(undefined);
+    signal.addEventListener("abort", abort);
+    pending.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+    if (signal.aborted) abort();
+  });
+}
+
 /** Lets one waiter sleep until it is woken. A ring while nobody waits ends the next wait. */
 export interface Alarm {
   /** Ends the current wait, or else the next one. */

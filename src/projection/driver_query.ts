@@ -34,19 +34,13 @@ type Builder = (...args: unknown[]) => unknown;
 
 /** Gives the querying half of a transaction, with every query passing through the hooks. */
 export function interceptQueries(scope: postgres.ISql, hooks: QueryHooks): postgres.ISql {
+  let send: DriverQuery["handler"] | undefined;
+  let handler: DriverQuery["handler"];
   const intercepted = (build: unknown): Builder => (...args) => {
     const made = (build as Builder)(...args);
     if (!isQuery(made)) return made;
-    const send = made.handler;
-    made.handler = Object.assign((query: DriverQuery) => {
-      hooks.started(query);
-      try {
-        hooks.admit(query);
-      } catch (cause) {
-        return query.reject(cause);
-      }
-      send(query);
-    }, send);
+    if (made.handler !== send) handler = through(hooks, send = made.handler);
+    made.handler = handler;
     hooks.built(made);
     return made;
   };
@@ -65,17 +59,38 @@ export function interceptQueries(scope: postgres.ISql, hooks: QueryHooks): postg
   });
 }
 
-/** Whether a query went into one that ran, as a fragment. */
-export function wasUsed(fragment: DriverQuery, queries: readonly DriverQuery[]): boolean {
-  const seen = new Set<unknown>();
-  const holds = (value: unknown): boolean => {
-    if (value === fragment) return true;
-    if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return false;
-    if (seen.has(value)) return false;
-    seen.add(value);
-    return (isQuery(value) ? value.args : Object.values(value)).some(holds);
-  };
-  return queries.some((query) => query.executed && holds(query));
+/** The SQL of each query that neither ran nor went, as a fragment, into one that did. */
+export function unrun(queries: readonly DriverQuery[]): string[] {
+  if (queries.every(({ executed }) => executed)) return [];
+  const used = new Set<unknown>(queries.filter(({ executed }) => executed));
+  // A set's iteration takes in what is added on the way.
+  for (const value of used) {
+    for (const part of isQuery(value) ? value.args : Object.values(value as object)) {
+      if (typeof part === "object" && part !== null && !ArrayBuffer.isView(part)) used.add(part);
+    }
+  }
+  return queries.filter((query) => !used.has(query)).map(sqlOf);
+}
+
+function sqlOf(query: DriverQuery): string {
+  if (query.parts !== undefined) return query.parts.map(sqlOf).join(";");
+  const fill = (value: unknown): string => isQuery(value) ? sqlOf(value) : "$1";
+  return query.strings.map((text, at) => at === 0 ? text : fill(query.args[at - 1]) + text).join(
+    "",
+  );
+}
+
+function through(hooks: QueryHooks, send: DriverQuery["handler"]): DriverQuery["handler"] {
+  // The driver keeps its options on the handler.
+  return Object.assign((query: DriverQuery) => {
+    hooks.started(query);
+    try {
+      hooks.admit(query);
+    } catch (cause) {
+      return query.reject(cause);
+    }
+    send(query);
+  }, send);
 }
 
 function isQuery(value: unknown): value is DriverQuery {

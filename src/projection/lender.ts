@@ -1,13 +1,13 @@
-import { err, type Result } from "neverthrow";
+import { err, ok, type Result } from "neverthrow";
 import type postgres from "postgres";
 import type { BatchFailure } from "../core/batch.ts";
 import type { DatabaseError } from "../core/errors.ts";
 import { classifySql, MISUSE, type SqlKind } from "../core/sql_text.ts";
 import type { Transaction } from "../core/transaction.ts";
 import { sleep } from "../postgres/alarm.ts";
-import { callUser } from "../postgres/call_user.ts";
+import { callUser, type Outcome } from "../postgres/call_user.ts";
 import { databaseError, isTrouble } from "../postgres/database_error.ts";
-import { type DriverQuery, interceptQueries, wasUsed } from "./driver_query.ts";
+import { type DriverQuery, interceptQueries, unrun } from "./driver_query.ts";
 
 /**
  * Lends the open transaction to `use`, and gives what that returns. The loan fails, as `Failed`
@@ -16,9 +16,7 @@ import { type DriverQuery, interceptQueries, wasUsed } from "./driver_query.ts";
  * the database's fault comes back as `Database` instead, however `use` dressed it up.
  */
 export type Lend = <Value>(
-  use: (
-    tx: Transaction,
-  ) => Value | Result<Value, unknown> | PromiseLike<Value | Result<Value, unknown>>,
+  use: (tx: Transaction) => Outcome<Value>,
   index?: number,
 ) => Promise<Result<Value, BatchFailure | DatabaseError>>;
 
@@ -26,84 +24,102 @@ export type Lend = <Value>(
 export interface Lender {
   /** Makes one loan. */
   readonly lend: Lend;
-  /** The first loan that was used after its end. The transaction must not commit then. */
-  readonly overdue: () => BatchFailure | undefined;
+  /** The first loan that failed, or was used after its end. The transaction must not commit then. */
+  readonly spoilt: () => BatchFailure | DatabaseError | undefined;
 }
 
 interface Loan {
+  readonly index: number | undefined;
   readonly queries: DriverQuery[];
-  readonly running: Set<Promise<unknown>>;
+  /** Queries and savepoints that have not ended. */
+  readonly running: Set<Promise<void>>;
   /** An error that fails the loan even if the borrower catches it. */
   fault?: { readonly cause: unknown };
+  /** An error that is the database's fault. */
   trouble?: unknown;
   over: boolean;
-  readonly onOverdue: () => void;
 }
 
 /** Makes the {@link Lender} for a driver transaction on a client with these options. */
 export function lender(raw: postgres.TransactionSql, options: postgres.ParsedOptions): Lender {
-  let overdue: BatchFailure | undefined;
-  // Most transactions send a few texts many times over.
+  let spoilt: BatchFailure | DatabaseError | undefined;
+  // A transaction mostly sends a few texts many times over.
   const kinds = new Map<string, SqlKind>();
-  const kindOf = (query: DriverQuery): SqlKind => {
-    const { text } = query;
-    return kinds.get(text) ?? kinds.set(text, classifySql(text)).get(text) as SqlKind;
-  };
 
   const lend: Lend = async (use, index) => {
-    const failed = (cause: unknown): BatchFailure => ({ kind: "Failed", index, cause });
-    const loan: Loan = {
-      queries: [],
-      running: new Set(),
-      over: false,
-      onOverdue: () => overdue ??= failed(new Error(MISUSE.late)),
-    };
-    const result = await callUser(() => use(guard(raw, loan, true)));
+    const loan: Loan = { index, queries: [], running: new Set(), over: false };
+    const result = await callUser(() => use(guard(raw, loan)));
     // Work that was started and not awaited is still this loan's, and so is what follows from it.
-    while (loan.running.size > 0) await Promise.allSettled(loan.running).then(() => sleep(0));
+    while (loan.running.size > 0) await Promise.all(loan.running).then(() => sleep(0));
     loan.over = true;
-    const forgot = (query: DriverQuery): boolean =>
-      !query.executed && !wasUsed(query, loan.queries) &&
-      classifySql(query.strings.join(" $1 ")) !== "other";
     if (result.isOk() && loan.fault === undefined) {
-      return loan.queries.some(forgot) ? err(failed(new Error(MISUSE.unrun))) : result as never;
+      if (!unrun(loan.queries).some((text) => classifySql(text) !== "other")) {
+        return ok(result.value);
+      }
+      loan.fault = { cause: new Error(MISUSE.unrun) };
     }
-    if (loan.trouble !== undefined) return err(databaseError("apply events", loan.trouble));
-    return err(failed(result.isErr() ? result.error : loan.fault?.cause));
+    const failure = loan.trouble === undefined
+      ? failed(loan, result.isErr() ? result.error : loan.fault?.cause)
+      : databaseError("write to the destination", loan.trouble);
+    spoilt ??= failure;
+    return err(failure);
   };
 
-  function guard(scope: postgres.TransactionSql, loan: Loan, outermost: boolean): Transaction {
-    const failed = (cause: unknown): void => {
-      if (isTrouble(cause)) loan.trouble ??= cause;
-      if (outermost) loan.fault ??= { cause };
-    };
-    const track = (pending: Promise<unknown>): void => void loan.running.add(pending);
+  function guard(scope: postgres.TransactionSql, loan: Loan): Transaction {
     const tx = interceptQueries(scope, {
-      built: (query) => void loan.queries.push(query),
+      built: (query) => void (loan.over || loan.queries.push(query)),
+      // A savepoint contains its errors: the driver rolls it back and rejects.
+      started: (query) => track(loan, (done, fail) => query.watch(done, fail), scope === raw),
       admit(query) {
-        if (loan.over) throw (loan.onOverdue(), new Error(MISUSE.late));
-        if ((query.parts ?? [query]).some((part) => kindOf(part) === "control")) {
-          throw (loan.fault ??= { cause: new Error(MISUSE.control) }).cause;
-        }
-      },
-      started(query) {
-        const end = (): void => void loan.running.delete(watched);
-        const watched: Promise<void> = query.watch(end, (cause) => (failed(cause), end()));
-        track(watched);
+        refuseIfOver(loan);
+        if (!(query.parts ?? [query]).some(isControl)) return;
+        const cause = new Error(MISUSE.control);
+        loan.fault ??= { cause };
+        throw cause;
       },
     });
-    const savepoint = (...args: unknown[]): Promise<unknown> => {
-      if (loan.over) return (loan.onOverdue(), Promise.reject(new Error(MISUSE.late)));
+    const savepoint = async (...args: unknown[]): Promise<unknown> => {
+      refuseIfOver(loan);
       const work = args.at(-1) as (tx: Transaction) => unknown;
-      const done = scope.savepoint((inner) => work(guard(inner, loan, false)));
-      const end = (): void => void loan.running.delete(done);
-      track(done);
-      done.then(end, (cause) => (isTrouble(cause) && (loan.trouble ??= cause), end()));
-      return done;
+      const pending = scope.savepoint((inner) => work(guard(inner, loan)));
+      // What it rejects with may be the borrower's own error, which is never trouble.
+      track(loan, (done) => pending.then(done, done), false);
+      return await pending;
     };
     // An ORM opens its nested transactions with `begin`.
     return Object.assign(tx, { savepoint, begin: savepoint, options }) as Transaction;
   }
 
-  return { lend, overdue: () => overdue };
+  function refuseIfOver(loan: Loan): void {
+    if (!loan.over) return;
+    const cause = new Error(MISUSE.late);
+    spoilt ??= failed(loan, cause);
+    throw cause;
+  }
+
+  function isControl({ text }: DriverQuery): boolean {
+    let kind = kinds.get(text);
+    if (kind === undefined) kinds.set(text, kind = classifySql(text));
+    return kind === "control";
+  }
+
+  return { lend, spoilt: () => spoilt };
+}
+
+function track(
+  loan: Loan,
+  watch: (done: () => void, fail: (cause: unknown) => void) => Promise<void>,
+  failsLoan: boolean,
+): void {
+  const done = (): void => void loan.running.delete(watched);
+  const watched = watch(done, (cause) => {
+    if (isTrouble(cause)) loan.trouble ??= cause;
+    if (failsLoan) loan.fault ??= { cause };
+    done();
+  });
+  loan.running.add(watched);
+}
+
+function failed({ index }: Loan, cause: unknown): BatchFailure {
+  return { kind: "Failed", index, cause };
 }
