@@ -35,27 +35,31 @@ export interface BatchFailure {
 }
 
 /**
- * Decodes up to `size` of a lane's events from the front of a page. It stops short of an event
+ * Decodes up to `size` of a lane's events from a page, starting after the cursor. It stops short of an event
  * that cannot be delivered, and fails only once that event is first, so that progress gets to
  * rest just before it.
  */
 export function takeBatch(
   projector: Projector,
-  { lane, identity, replays }: Pick<Progress, "lane" | "identity" | "replays">,
+  progress: Pick<Progress, "lane" | "identity" | "replays"> & { readonly cursor?: Cursor },
   page: Page,
   size: number,
 ): Result<Batch, DecodeError | ApplicationError | ConfigurationError> {
+  const { lane, identity, cursor } = progress;
+  // Positions in another store say nothing of this one's events.
+  const replays = progress.replays.filter(({ storeId }) => storeId === identity.storeId);
+  const first = countThrough(page.events, cursor?.position ?? 0);
   const deliveries: Delivery[] = [];
   const upTo = (index: number): Result<Batch, never> =>
     ok({ deliveries, end: cursorAt(page.events[index - 1], page) });
-  for (let index = 0; index < page.events.length; index++) {
+  for (let index = first; index < page.events.length; index++) {
     if (deliveries.length === size) return upTo(index);
     const stored = page.events[index];
     const decoded = decodeEvent(projector, stored);
-    if (decoded.isErr()) return index === 0 ? err(decoded.error) : upTo(index);
+    if (decoded.isErr()) return index === first ? err(decoded.error) : upTo(index);
     const event = decoded.value;
     const owner = laneOf(projector, event, identity.lanes);
-    if (owner.isErr()) return index === 0 ? err(owner.error) : upTo(index);
+    if (owner.isErr()) return index === first ? err(owner.error) : upTo(index);
     if (owner.value !== lane) continue;
     deliveries.push({ stored, event, replaying: isReplaying(projector, replays, event) });
   }
@@ -66,4 +70,15 @@ export function takeBatch(
 export function cursorAfter(batch: Batch, applied: number): Cursor {
   if (applied === batch.deliveries.length) return batch.end;
   return cursorAt(batch.deliveries[applied - 1].stored, batch);
+}
+
+/** How many of some events, which are in position order, lie at or below a position. */
+export function countThrough(events: readonly { position: number }[], position: number): number {
+  let [low, high] = [0, events.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (events[middle].position <= position) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

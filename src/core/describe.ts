@@ -1,5 +1,6 @@
 import type { BaseIssue } from "valibot";
 import type { EventRef } from "./event.ts";
+import { shield } from "./observer.ts";
 
 const MAX_CAUSE_LENGTH = 500;
 
@@ -13,7 +14,8 @@ export function printable(text: string): string {
 
 /** A user's name for something, as messages show it. */
 export function quote(name: unknown): string {
-  return typeof name === "string" ? printable(JSON.stringify(name)) : printable(String(name));
+  if (typeof name === "string") return printable(JSON.stringify(name));
+  return printable(shield(() => String(name)) ?? "an object");
 }
 
 /** Names an event in a message. */
@@ -39,7 +41,8 @@ export function describeIssue(issue: BaseIssue<unknown>, root: string): string {
 
 /** Says what was thrown, without the values that servers, parsers and schemas like to quote. */
 export function describeCause(cause: unknown): string {
-  return printable(summarize(cause).slice(0, MAX_CAUSE_LENGTH));
+  // Anything can be thrown, even a value that throws when it is looked at.
+  return printable((shield(() => summarize(cause)) ?? "an object").slice(0, MAX_CAUSE_LENGTH));
 }
 
 function summarize(cause: unknown): string {
@@ -54,8 +57,10 @@ function summarize(cause: unknown): string {
   // An ORM's wrapper lists the statement's parameters in its message.
   if (params !== undefined && inner !== undefined) return summarize(inner);
   if (typeof message !== "string") return typeof kind === "string" ? kind : "an object";
-  if (name !== "PostgresError") return message;
-  // Data exceptions (class 22) quote the offending value.
-  const safe = String(code).startsWith("22") ? message.replace(/".*"|: .*/s, " …") : message;
+  if (name !== "PostgresError") return message || String(name);
+  // Data exceptions (class 22) quote the offending value, in the marks of the server's language.
+  // So do the parsers of tsquery and jsonpath, which report a syntax error.
+  const quotes = String(code).startsWith("22") || code === "42601" && /tsq|tsv|jsonp/.test(message);
+  const safe = quotes ? message.replace(/["«»„“].*["«»“”]/s, "…").replace(/: .*/s, "") : message;
   return `${safe} (SQLSTATE ${code})`;
 }

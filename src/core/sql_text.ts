@@ -1,11 +1,13 @@
 // Comments, strings, quoted names and dollar quotes hide what is in them. Block comments nest, so
-// only their edges are tokens.
+// only their edges are tokens. To the server, every character outside ASCII is a letter.
 const TOKEN =
-  /--[^\n\r]*|\/\*|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[\p{L}_][\p{L}\d_]*)?\$).*?\1|[\p{L}_][\p{L}\d_$]*|\S/gsu;
+  /--[^\n\r]*|\/\*|[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[a-zA-Z_\x80-\uffff][\w\x80-\uffff]*)?\$).*?\1|[a-zA-Z_\x80-\uffff][\w$\x80-\uffff]*|\S/gs;
 
-const CONTROL = /^(begin|start|commit|end|rollback|abort|savepoint|release|prepare transaction)\b/;
+const CONTROL =
+  /^(begin|start|commit|end|rollback|abort|savepoint|release|prepare transaction)( |$)/;
 const WRITE =
-  /^(insert|update|delete|merge|with|truncate|call|do|copy|create|alter|drop|refresh|notify)\b/;
+  /^(insert|update|delete|merge|with|truncate|call|do|copy|create|alter|drop|refresh|notify)( |$)/;
+const CALL = /[\w"\x80-\uffff]\s*\(/;
 
 /** What some SQL would do to a transaction. */
 export type SqlKind = "control" | "write" | "other";
@@ -18,7 +20,7 @@ export function classifySql(text: string): SqlKind {
   const heads = statementHeads(text);
   if (heads.some((head) => CONTROL.test(head))) return "control";
   const writes = (head: string): boolean =>
-    WRITE.test(head) || head.startsWith("select") && /\w\(/.test(text);
+    WRITE.test(head) || /^(\( )?select( |$)/.test(head) && CALL.test(text);
   return heads.some(writes) ? "write" : "other";
 }
 

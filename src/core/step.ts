@@ -1,6 +1,7 @@
 import { err, ok } from "neverthrow";
 import { type Batch, type Delivery, takeBatch } from "./batch.ts";
-import type { RunError } from "./errors.ts";
+import { describeCause, quote } from "./describe.ts";
+import { configuration, type RunError } from "./errors.ts";
 import { atHighWater, idleDelay, sourceBlocked } from "./horizon.ts";
 import { advance, filterOf } from "./progress.ts";
 import { backoff, decideRetry } from "./retry.ts";
@@ -21,6 +22,8 @@ const MIN_PAGE_EVENTS = 1000;
 export function step(before: RunState, happened: Happened, world: Surroundings): Step {
   if (happened.kind === "Ready") return next(before, world);
   if (happened.kind === "Trouble") return afterTrouble(before, happened.error, world);
+  // A rollback does not end a row of troubles, or a Skip that never commits would be tried forever.
+  if (happened.kind === "Failed") return afterFailure(before, happened, world);
   const state = { ...before, troubles: 0 };
   switch (happened.kind) {
     case "Looked":
@@ -29,8 +32,6 @@ export function step(before: RunState, happened: Happened, world: Surroundings):
       return afterRead(state, happened.page, world);
     case "Committed":
       return afterCommit(state, happened, world);
-    case "Failed":
-      return next(afterFailure(state, happened), world);
     case "FoundBlocker":
       return halt(state, sourceBlocked(state.projector.name, happened.blocker));
   }
@@ -136,9 +137,7 @@ function afterCommit(
   const state = {
     ...before,
     progress: progress.value,
-    page: page !== undefined && cursor.position < page.end.position
-      ? { ...page, events: page.events.filter(({ position }) => position > cursor.position) }
-      : undefined,
+    page: page !== undefined && cursor.position < page.end.position ? page : undefined,
     size: processed < size ? size : Math.min(size * 2, plan.maxEventsPerTransaction),
     blockedSince: undefined,
     processed: before.processed + processed,
@@ -152,11 +151,17 @@ function afterCommit(
 function afterFailure(
   state: RunState,
   { batch: { deliveries }, index, cause }: Extract<Happened, { kind: "Failed" }>,
-): RunState {
+  world: Surroundings,
+): Step {
+  if (deliveries.length === 0) {
+    const message = `Projector ${quote(state.projector.name)} cannot store its progress: ` +
+      `${describeCause(cause)}.`;
+    return halt(state, { ...configuration(message), cause });
+  }
   const owner = deliveries.length === 1 ? 0 : index;
-  if (owner === undefined) return { ...state, size: Math.ceil(deliveries.length / 2) };
+  if (owner === undefined) return next({ ...state, size: Math.ceil(deliveries.length / 2) }, world);
   const failure = { position: deliveries[owner].stored.position, cause };
-  return { ...state, failure, size: Math.min(state.size, 2 * (owner + 1)) };
+  return next({ ...state, failure, size: Math.min(state.size, 2 * (owner + 1)) }, world);
 }
 
 // Trouble is no event's fault, so onError never hears of it: Skip would lose a good event.
@@ -166,6 +171,7 @@ function afterTrouble(state: RunState, error: RunError, world: Surroundings): St
   if (error.kind !== "Database" || !error.transient || attempt >= retry.maxAttempts) {
     return halt(state, error);
   }
+  if (world.aborted) return finish(state, "Cancelled");
   // A smaller transaction holds fewer locks, which ends most deadlocks and lock table overflows.
   const size = state.page === undefined ? state.size : 1;
   return {
