@@ -127,7 +127,7 @@ export function fieldsOf(state: GenericSchema): Record<string, GenericSchema> | 
 
 /** What is stored for a field: its value as given, or else its schema's default. */
 export function valueOrDefault(value: unknown, field: GenericSchema): unknown {
-  return value ?? getDefault(field) ?? value;
+  return value === undefined ? getDefault(field) : value;
 }
 
 function checkedKey(key: unknown): FoldKey {
