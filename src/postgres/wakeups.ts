@@ -1,0 +1,106 @@
+import { shield } from "../core/observer.ts";
+import { backoff } from "../core/retry.ts";
+import { sleep } from "./alarm.ts";
+import { ask } from "./ask.ts";
+import { ownClient } from "./own_client.ts";
+import { type Client, query, type Queryable } from "./query.ts";
+
+const CHANNEL = "tidemark";
+const HEARTBEAT_MS = 5_000;
+const ANSWER_MS = 4_000;
+const RECONNECT = { maxAttempts: Infinity, initialDelayMs: 50, maxDelayMs: 1_000 };
+const QUIET_MS = 10;
+
+/**
+ * Makes a store's `watch`. All watchers share one connection, which is open only while there are
+ * any. They are also woken each time it connects, since wake-ups may have been lost meanwhile.
+ */
+export function wakeupListener(
+  sql: Client,
+  schema: string,
+): (onWake: () => void) => () => Promise<void> {
+  const watchers = new Set<{ onWake: () => void }>();
+  const wake = (): void => watchers.forEach(({ onWake }) => shield(onWake));
+  let listening: { stop: AbortController; done: Promise<void> } | undefined;
+
+  async function listen(stop: AbortSignal): Promise<void> {
+    for (let failures = 1; !stop.aborted; failures++) {
+      // A client that cannot even be copied is reported by the consumer's first read.
+      if (await session(stop).catch(() => false)) failures = 1;
+      await sleep(backoff(RECONNECT, failures, Math.random()), stop);
+    }
+  }
+
+  /** Listens until the connection is lost or stopped, and gives whether it ever worked. */
+  async function session(stop: AbortSignal): Promise<boolean> {
+    const over = new AbortController();
+    const close = (): Promise<void> => (over.abort(), own.end({ timeout: 0 }));
+    const own = ownClient(sql, {
+      onclose: close,
+      onnotify: (_, payload) => payload === schema && wake(),
+    });
+    stop.addEventListener("abort", close);
+    let worked = false;
+    while (!over.signal.aborted) {
+      // Not a cancel, which would open one more connection to a server that does not answer.
+      const silence = setTimeout(close, ANSWER_MS);
+      // Listening again changes nothing, so it serves as the heartbeat.
+      await own.unsafe(`listen ${CHANNEL}`).catch(close);
+      clearTimeout(silence);
+      if (!worked && !over.signal.aborted) (worked = true, wake());
+      await sleep(HEARTBEAT_MS, over.signal);
+    }
+    stop.removeEventListener("abort", close);
+    await close();
+    return worked;
+  }
+
+  return (onWake) => {
+    const watcher = { onWake };
+    watchers.add(watcher);
+    if (listening === undefined) {
+      const stop = new AbortController();
+      listening = { stop, done: listen(stop.signal) };
+    }
+    const joined = listening;
+    return async () => {
+      if (watchers.delete(watcher) && watchers.size === 0) {
+        listening = undefined;
+        joined.stop.abort();
+      }
+      if (joined.stop.signal.aborted) await joined.done;
+    };
+  };
+}
+
+/**
+ * Makes the call that wakes a store's consumers after a commit. The first wake-up goes at once, and
+ * all that are asked for in the next few milliseconds go as one.
+ */
+export function wakeupSender(sql: Client, schema: string): () => void {
+  let sending = false;
+  let wanted = false;
+  const send = (via: Queryable, ms?: number): ReturnType<typeof ask> =>
+    ask("wake consumers", query(via, `select pg_notify('${CHANNEL}', $1)`, [schema]), ms);
+
+  async function drain(): Promise<void> {
+    sending = true;
+    while (wanted) {
+      wanted = false;
+      const sent = await send(sql);
+      if (sent.isErr() && sent.error.code === "CONNECTION_ENDED") {
+        // The user ended the pool straight after appending.
+        const own = ownClient(sql);
+        await send(own, ANSWER_MS);
+        await own.end({ timeout: 0 });
+      }
+      await sleep(QUIET_MS);
+    }
+    sending = false;
+  }
+
+  return () => {
+    wanted = true;
+    if (!sending) void drain();
+  };
+}

@@ -1,0 +1,125 @@
+import { err, ok, type Result } from "neverthrow";
+import type postgres from "postgres";
+import { type SerializationFailure, serializationFailure } from "../core/append.ts";
+import { describeCause } from "../core/describe.ts";
+import type { AccessError, CommitIndeterminate, ErrorOf } from "../core/errors.ts";
+import { asResult } from "../core/outcome.ts";
+import type { Transaction } from "../core/transaction.ts";
+import {
+  codeOf,
+  databaseError,
+  isConnectionLoss,
+  isServerError,
+} from "../postgres/database_error.ts";
+import type { SchemaGuard } from "../postgres/migrate.ts";
+import type { Client } from "../postgres/query.ts";
+import { awaitCommit, silence, writeDeadline } from "./await_commit.ts";
+import type { CallerTransaction } from "./caller_transaction.ts";
+
+/** The function given to `store.transaction` threw, and the transaction rolled back. */
+export type TransactionAborted = ErrorOf<"TransactionAborted">;
+
+/** What `store.transaction` can fail with, besides the `Err` that its function returns. */
+export type TransactionError =
+  | AccessError
+  | CommitIndeterminate
+  | SerializationFailure
+  | TransactionAborted;
+
+/** A store's own transactions. */
+export interface Transactor {
+  /** Runs `work` in a read committed transaction, which commits unless it throws or gives an `Err`. */
+  readonly transaction: <Value, Failure>(
+    work: (tx: Transaction) => PromiseLike<Result<Value, Failure>>,
+  ) => Promise<Result<Value, Failure | TransactionError>>;
+  /** Has consumers woken once `tx` commits, if it is one of these, and gives whether it is. */
+  readonly wakeAfter: (tx: CallerTransaction) => boolean;
+}
+
+/** Makes a {@link Transactor}. */
+export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): Transactor {
+  const appended = new WeakMap<object, boolean>();
+
+  async function commit(tx: postgres.TransactionSql): Promise<Result<void, TransactionError>> {
+    // Our own statement, so that it has a deadline and is never cancelled. The driver then commits
+    // the empty transaction that it chains.
+    const answer = await awaitCommit(tx.unsafe("commit and chain"), writeDeadline(sql));
+    if (answer.isErr()) {
+      const { cause, indeterminate } = answer.error;
+      const message = `The server did not confirm the commit (${codeOf(cause)}), so all of the ` +
+        "transaction is stored or none of it. Look for its effects before you run it again.";
+      return err(indeterminate ? { kind: "CommitIndeterminate", message, cause } : failure(cause));
+    }
+    if (answer.value.command !== "COMMIT") {
+      return err(failure(new Error("an SQL error in it was caught outside a savepoint")));
+    }
+    if (appended.get(tx)) wake();
+    return ok();
+  }
+
+  const transaction: Transactor["transaction"] = async (work) => {
+    const ready = await guard();
+    if (ready.isErr()) return err(ready.error);
+    const deadlineMs = writeDeadline(sql);
+    return await new Promise((resolve) => {
+      let late = false;
+      let decided: Parameters<typeof resolve>[0] | undefined;
+      let working: Promise<unknown> | undefined;
+      const giveUp = (): void => {
+        late = true;
+        begun.cancel();
+        resolve(decided ?? err(databaseError("begin a transaction", silence(deadlineMs))));
+      };
+      let timer = setTimeout(giveUp, deadlineMs);
+
+      async function run(tx: postgres.TransactionSql): Promise<void> {
+        clearTimeout(timer);
+        if (late) return;
+        appended.set(tx, false);
+        try {
+          const result = asResult(await work(lend(tx, sql.options)));
+          const done = result.isErr() ? result : (await commit(tx)).andThen(() => result);
+          decided = done as typeof decided;
+          if (done.isOk()) return resolve(done as never);
+        } catch (cause) {
+          decided = err(failure(cause));
+        }
+        timer = setTimeout(giveUp, deadlineMs);
+        throw decided;
+      }
+
+      const begun = sql.begin("isolation level read committed", (tx) => working = run(tx));
+      begun.catch(async (cause) => {
+        // The driver gives up as soon as the connection is lost, while `work` may still be running.
+        await working?.catch(() => {});
+        clearTimeout(timer);
+        resolve(decided ?? err(databaseError("begin a transaction", cause)));
+      });
+    });
+  };
+
+  return {
+    transaction,
+    wakeAfter: (tx) => appended.has(tx) && Boolean(appended.set(tx, true)),
+  };
+}
+
+function lend(tx: postgres.TransactionSql, options: postgres.ParsedOptions): Transaction {
+  const { savepoint } = tx;
+  return Object.assign(tx, {
+    options,
+    savepoint: (...args: unknown[]) => {
+      const work = args.at(-1) as (tx: Transaction) => unknown;
+      return savepoint((inner) => work(lend(inner, options)));
+    },
+  }) as Transaction;
+}
+
+function failure(cause: unknown): TransactionError {
+  if (/^40(001|P01)$/.test(codeOf(cause))) return serializationFailure(cause);
+  if (isServerError(cause) || isConnectionLoss(cause)) {
+    return databaseError("finish the transaction", cause);
+  }
+  const message = `The transaction rolled back: ${describeCause(cause).replace(/\.$/, "")}.`;
+  return { kind: "TransactionAborted", message, cause };
+}
