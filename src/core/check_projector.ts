@@ -11,6 +11,7 @@ import {
 import { quote } from "./describe.ts";
 import { configuration, type ConfigurationError } from "./errors.ts";
 import type { Lanes, Projector } from "./projector.ts";
+import { rebuildName, rebuiltProjector } from "./rebuild_name.ts";
 import { filterProblem } from "./selection.ts";
 
 const MAX_LANES = 64;
@@ -19,6 +20,9 @@ const MAX_LANES = 64;
 export function checkProjector(projector: Projector): Result<void, ConfigurationError> {
   return check(nameProblem("A projector's name", projector?.name)).andThen(() =>
     check(
+      rebuiltProjector(projector.name) === undefined
+        ? undefined
+        : `a name that ends in ${quote(rebuildName(""))} is reserved for rebuilds.`,
       nameProblem("selection.id", projector.selection?.id),
       filterProblem({ streams: projector.selection?.streams }),
       eventsProblem(projector.events),
