@@ -19,8 +19,13 @@ export interface HandlerContext {
  */
 export type Handler<Event = Envelope> = (event: Event, context: HandlerContext) => unknown;
 
-/** Wraps a handler. The wrapper must return what `next` returns, or a failure is taken for success. */
-export type Middleware = (next: Handler) => Handler;
+/**
+ * Wraps a handler. `next` rejects however the handler fails, a returned `Err` included, so a
+ * wrapper that awaits it cannot hide a failure by accident.
+ */
+export type Middleware = (
+  next: (event: Envelope, context: HandlerContext) => Promise<unknown>,
+) => Handler;
 
 /** What {@link skipEvent} gives. */
 export interface SkipEvent {
@@ -43,11 +48,6 @@ export function handlerOutcome(returned: Result<unknown, unknown>): HandlerOutco
   if (returned.isErr()) return { kind: "Failed", error: returned.error };
   const skipped = (returned.value as Partial<SkipEvent> | null)?.kind === "tidemark.SkipEvent";
   return { kind: skipped ? "Skipped" : "Handled" };
-}
-
-/** Wraps a handler in middleware, the first outermost. */
-export function withMiddleware(handler: Handler, middleware: readonly Middleware[]): Handler {
-  return middleware.reduceRight((next, wrap) => wrap(next), handler);
 }
 
 /** Builds the error for a handler that failed on an event. */
