@@ -79,7 +79,7 @@ export function foldSql(layout: Layout): FoldSql {
 // the snapshot has and the lock misses comes back without an address: it was deleted while we
 // waited, and may have been inserted again where this snapshot cannot see it.
 function lockSql({ table: { sql: table }, key, fields }: Layout): string {
-  const cells = fields.map(({ column }) => `, ${printed(column)}`).join("");
+  const cells = fields.map(({ column }) => `, ${printed(column)} collate "C"`).join("");
   const row = `from ${table} t where t.${identifier(key.name)} = wanted.key`;
   return `select wanted.place, locked.* from (
       select ${cast("key", key, key.base)} as key, place
@@ -123,10 +123,15 @@ function cast(text: string, column: Column, type: string = column.declared): str
   return `${text}::${type}${column.collation === null ? "" : ` collate ${column.collation}`}`;
 }
 
-// JSON prints times as ISO 8601 whatever DateStyle says.
+// Always text: a prepared statement fails if its result's type changes with the table. `concat`
+// prints a value as the server would send it, and JSON prints times whatever DateStyle says.
 function printed({ name, builtin, array }: Column): string {
   const value = `t.${identifier(name)}`;
-  if (builtin === "float4") return `${value}::float8${array ? "[]" : ""}`;
-  if (!TIME_TYPES.includes(builtin)) return value;
-  return array ? `translate(to_json(${value})::text, '[]', '{}')` : `to_json(${value}) #>> '{}'`;
+  if (TIME_TYPES.includes(builtin)) {
+    return array
+      ? `translate(to_json(${value})::text, '[]', '{}')`
+      : `(to_json(${value}) #>> '{}')`;
+  }
+  const widened = builtin === "float4" ? `${value}::float8${array ? "[]" : ""}` : value;
+  return `case when num_nulls(${value}) = 0 then concat(${widened}) end`;
 }
