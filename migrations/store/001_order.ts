@@ -36,9 +36,8 @@ declare
   setting constant text := ${announcedSetting(schema)};
   -- One key for the whole transaction: a new one for each append would fill the lock table.
   announced bigint := coalesce(
-    nullif(current_setting(setting, true), '')::bigint, pg_sequence_last_value(${
-    positions(schema)
-  }));
+    nullif(current_setting(setting, true), '')::bigint,
+    pg_sequence_last_value(${positions(schema)}));
   done text;
 begin
   if announced is null then

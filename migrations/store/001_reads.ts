@@ -113,6 +113,11 @@ begin
     end if;
   end if;
   if through <= after then return; end if;
+  -- Elsewhere a regular expression does not see code points, and would select other streams.
+  if regex is not null and getdatabaseencoding() not in ('UTF8', 'LATIN1') then
+    raise exception 'a stream pattern needs a UTF8 database, and this one is %. Select by prefix',
+      getdatabaseencoding() using errcode = 'feature_not_supported';
+  end if;
   ${edge(20_000)}
   return query
   select e.position, e.id::text, e.stream::text, e.version::bigint,

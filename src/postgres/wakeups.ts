@@ -6,18 +6,19 @@ import { ownClient } from "./own_client.ts";
 import { type Client, query, type Queryable } from "./query.ts";
 
 const CHANNEL = "tidemark";
-const HEARTBEAT_MS = 5_000;
 const ANSWER_MS = 4_000;
 const RECONNECT = { maxAttempts: Infinity, initialDelayMs: 50, maxDelayMs: 1_000 };
 const QUIET_MS = 10;
 
 /**
  * Makes a store's `watch`. All watchers share one connection, which is open only while there are
- * any. They are also woken each time it connects, since wake-ups may have been lost meanwhile.
+ * any. They are also woken each time it connects, since wake-ups may have been lost meanwhile. It is
+ * checked every `patienceMs`, and replaced when it takes that long to answer.
  */
 export function wakeupListener(
   sql: Client,
   schema: string,
+  patienceMs: number = ANSWER_MS,
 ): (onWake: () => void) => () => Promise<void> {
   const watchers = new Set<{ onWake: () => void }>();
   const wake = (): void => watchers.forEach(({ onWake }) => shield(onWake));
@@ -43,12 +44,12 @@ export function wakeupListener(
     let worked = false;
     while (!over.signal.aborted) {
       // Not a cancel, which would open one more connection to a server that does not answer.
-      const silence = setTimeout(close, ANSWER_MS);
+      const silence = setTimeout(close, patienceMs);
       // Listening again changes nothing, so it serves as the heartbeat.
       await own.unsafe(`listen ${CHANNEL}`).catch(close);
       clearTimeout(silence);
       if (!worked && !over.signal.aborted) (worked = true, wake());
-      await sleep(HEARTBEAT_MS, over.signal);
+      await sleep(patienceMs, over.signal);
     }
     stop.removeEventListener("abort", close);
     await close();

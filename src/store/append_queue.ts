@@ -94,10 +94,19 @@ export function appendQueue(
   }
 
   async function sendAlone(turn: Turn): Promise<void> {
-    for (const { append, since, resolve } of turn.members) {
-      const result = await appender.alone(append, since);
+    const { line, members } = turn;
+    // Time in the queue counts towards the lock time-out only while the stream has been held.
+    let heldSince = performance.now();
+    for (const { append, since, resolve } of members) {
+      const result = await appender.alone(append, Math.max(since, heldSince));
       resolve(result);
       giveUpIfSilent(result);
+      if (result.isOk() || result.error.kind !== "StreamLocked") heldSince = performance.now();
+      else if (line.first !== undefined) {
+        // The stream is still held, so its next append would only hold up another group.
+        members.push(line.first);
+        line.first = line.first.next;
+      }
     }
     endTurn(turn);
     flushSoon();

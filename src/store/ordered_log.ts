@@ -1,5 +1,5 @@
 import { err, ok, type Result } from "neverthrow";
-import { check, integerProblem, MAX_DELAY_MS } from "../core/checks.ts";
+import { check, integerProblem } from "../core/checks.ts";
 import type { AccessError, SourceRewound } from "../core/errors.ts";
 import { refOf } from "../core/event.ts";
 import { filterProblem } from "../core/selection.ts";
@@ -33,6 +33,7 @@ const STALE = "TM001";
 const REWOUND = "TM002";
 
 const COUNTED_PER_MS = 50;
+const MAX_COUNT_MS = 3_600_000;
 
 /** Makes the {@link OrderedLog} over a schema that has the objects of `orderSql` and `readsSql`. */
 export function orderedLog(sql: Client, schemaName: string, guard: SchemaGuard): OrderedLog {
@@ -52,7 +53,7 @@ export function orderedLog(sql: Client, schemaName: string, guard: SchemaGuard):
   ): Promise<Result<Row[], AccessError>> {
     const ready = await guard();
     if (ready.isErr()) return err(ready.error);
-    const deadlineMs = Math.min(DEADLINE_MS + Math.floor(counted / COUNTED_PER_MS), MAX_DELAY_MS);
+    const deadlineMs = DEADLINE_MS + Math.min(Math.floor(counted / COUNTED_PER_MS), MAX_COUNT_MS);
     const rows = await ask(doing, query(sql, text, parameters).values(), deadlineMs);
     return rows as Result<unknown, AccessError> as Result<Row[], AccessError>;
   }

@@ -5,7 +5,7 @@ import { columnsOf, resultsOf } from "../core/append_columns.ts";
 import { type CheckedAppend, writesOf } from "../core/check_writes.ts";
 import { backoff } from "../core/retry.ts";
 import { sleep } from "../postgres/alarm.ts";
-import { codeOf, databaseError } from "../postgres/database_error.ts";
+import { codeOf, databaseError, isServerError, isTrouble } from "../postgres/database_error.ts";
 import { type Client, query } from "../postgres/query.ts";
 import { allowanceMs, type AppendCall, replyIn, type ReplyRow } from "./append_call.ts";
 import { awaitCommit, type Unconfirmed, writeDeadline } from "./await_commit.ts";
@@ -100,9 +100,8 @@ export function poolAppender(
         return unsettled ? undefined : results.value;
       }
       const { cause, indeterminate } = results.error;
-      const code = codeOf(cause);
-      // Classes 22, 23 and 54 blame a value, which belongs to only one of the appends.
-      const oneToBlame = CONTENDED.test(code) || shared && /^(22|23|54)/.test(code);
+      const oneToBlame = CONTENDED.test(codeOf(cause)) ||
+        shared && isServerError(cause) && !isTrouble(cause);
       if (oneToBlame && !indeterminate) return undefined;
       return appends.map((append) => err(failure(append, results.error)));
     },

@@ -53,3 +53,8 @@ export function someoneWaits(sql: postgres.Sql) {
     sql`select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'`
   );
 }
+
+/** 0, 1, … up to but not including `length`. */
+export function range(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}

@@ -1,0 +1,133 @@
+import { err, ok, Result } from "neverthrow";
+import type { Appended, AppendError } from "../core/append.ts";
+import { check } from "../core/checks.ts";
+import {
+  commandDelay,
+  type CommandOptions,
+  commandProblem,
+  type CommandRefused,
+  type DeciderFailed,
+  type IdempotencyKeyReused,
+  planCommand,
+  recordOf,
+  type Settled,
+  settledBy,
+  streamsRead,
+  unchanged,
+} from "../core/command.ts";
+import type { Decider } from "../core/decider.ts";
+import type { DecodeError } from "../core/errors.ts";
+import type { EventSchemas } from "../core/event.ts";
+import { retryPolicy } from "../core/retry.ts";
+import type { Transaction } from "../core/transaction.ts";
+import { sleep } from "../postgres/alarm.ts";
+import { ask } from "../postgres/ask.ts";
+import { identifier, query } from "../postgres/query.ts";
+import type { EventStore } from "./event_store.ts";
+
+/** What a command can fail with. */
+export type CommandError<Schemas extends EventSchemas = EventSchemas, Refusal = unknown> =
+  | AppendError<Schemas>
+  | CommandRefused<Refusal>
+  | DeciderFailed
+  | DecodeError
+  | IdempotencyKeyReused;
+
+/** One try at a command. A refusal is inside the `Ok`, so that a transaction can keep it. */
+type Attempt = Promise<Result<Settled, CommandError>>;
+
+/**
+ * Reads the streams, folds them, decides, and appends only if none of them has moved since. After a
+ * conflict it starts again, as often as `retry` allows. A result never rests on a stale read.
+ */
+export function runCommand<Command, State, Schemas extends EventSchemas, Refusal>(
+  store: EventStore<Schemas>,
+  decider: Decider<Command, State, NoInfer<Schemas>, Refusal>,
+  command: NoInfer<Command>,
+  options: CommandOptions,
+): Promise<Result<Appended, CommandError<Schemas, Refusal>>>;
+export async function runCommand(
+  store: EventStore,
+  decider: Decider<unknown, unknown>,
+  command: unknown,
+  options: CommandOptions,
+): Promise<Result<Appended, CommandError>> {
+  const usable = check(commandProblem(decider, options));
+  if (usable.isErr()) return err(usable.error);
+  const { idempotencyKey: key, metadata } = options;
+  const streams = streamsRead(options);
+  const policy = retryPolicy(options.retry);
+
+  async function decide(tx?: Transaction): Attempt {
+    const histories = Result.combine(
+      await Promise.all(
+        streams.map(async (stream) =>
+          (await store.readStream(stream, { tx })).map((read) => ({ stream, ...read }))
+        ),
+      ),
+    );
+    if (histories.isErr()) return err(histories.error);
+    const plan = planCommand(decider, command, histories.value, metadata);
+    if (plan.isErr()) return err(plan.error);
+    const { writes, refused } = plan.value;
+    const appended = writes.length === 0
+      ? ok(unchanged(histories.value))
+      : await store.append(writes, { tx });
+    return appended.map((value) => refused ? err(refused) : ok(value));
+  }
+
+  for (let attempt = 1;; attempt++) {
+    const result = await (key === undefined ? decide() : once(store, key, streams, decide));
+    if (result.isOk()) return result.value;
+    const delayMs = commandDelay(result.error, attempt, policy, Math.random());
+    if (delayMs === undefined) return err(result.error);
+    await sleep(delayMs);
+  }
+}
+
+/** Takes the key before deciding, so that a concurrent duplicate waits and then finds the result. */
+async function once(
+  store: EventStore,
+  key: string,
+  streams: readonly string[],
+  decide: (tx: Transaction) => Attempt,
+): Attempt {
+  const table = `${identifier(String(store.schema))}.commands`;
+  const doing = "record an idempotency key";
+  const result = await store.transaction(async (tx): Attempt => {
+    const taken = await ask(
+      doing,
+      query(
+        tx,
+        `insert into ${table} as c (key) values ($1)
+         on conflict (key) do update set result = c.result
+         returning result, case when current_setting('synchronous_commit') = 'off'
+           then set_config('synchronous_commit', 'on', true) end`,
+        [key],
+      ),
+    );
+    if (taken.isErr()) return err(taken.error);
+    const [{ result: first }] = taken.value;
+    if (first !== null) return settledBy(first, key, streams);
+    const settled = await decide(tx);
+    const record = settled.andThen((value) => recordOf(streams, value));
+    if (record.isErr()) return err(record.error);
+    const kept = await ask(
+      doing,
+      query(
+        tx,
+        `insert into ${table} (key, result) values ($1, $2::json)
+         on conflict (key) do update set result = excluded.result`,
+        [key, record.value],
+      ),
+    );
+    return kept.andThen(() => settled);
+  });
+  return result.mapErr((error): CommandError => {
+    if (error.kind === "TransactionAborted") return { ...error, kind: "DeciderFailed" };
+    if (error.kind !== "CommitIndeterminate") return error;
+    const message = "The server did not confirm the command's commit. Run it again with the same " +
+      "idempotency key, which is safe.";
+    return { ...error, message, writes: [] };
+  });
+}
