@@ -85,13 +85,15 @@ export interface SubscriptionRow extends Subscription {
 export type BusPlan = Required<Omit<BusOptions, "observer">> & { readonly retry: RetryPolicy };
 
 /** Fills in the defaults. That of `silenceTimeoutMs` belongs to the shell. */
-export function busPlan(options: BusOptions, silenceTimeoutMs: number): BusPlan {
+export function busPlan(options: BusOptions, defaultSilenceMs: number): BusPlan {
+  const silenceTimeoutMs = options.silenceTimeoutMs ?? defaultSilenceMs;
   return {
     pollIntervalMs: options.pollIntervalMs ?? 1000,
     batchSize: options.batchSize ?? 100,
-    maxBatchMs: options.maxBatchMs ?? 1000,
+    // A process that was frozen long enough to lose its lock must find its batch over.
+    maxBatchMs: Math.min(options.maxBatchMs ?? 1000, Math.floor(silenceTimeoutMs / 2)),
     lockConnections: options.lockConnections ?? 4,
-    silenceTimeoutMs: options.silenceTimeoutMs ?? silenceTimeoutMs,
+    silenceTimeoutMs,
     retry: retryPolicy(options.retry ?? {}),
   };
 }
