@@ -122,8 +122,10 @@ async function locked(
   if (last?.setback !== undefined) reportSetback(subscriber, last.setback);
   if (done.isOk() && !cause) return ok(done.value);
   if (began === 0 && stopped.aborted) return ok({ kind: "Ended" });
-  const doing = began === 0 ? "lock" : "save the position of";
-  return err(databaseError(`${doing} subscription ${quote(name)}`, cause));
+  const doing = `${began === 0 ? "lock" : "save the position of"} subscription ${quote(name)}`;
+  const error = databaseError(doing, cause);
+  if (error.code !== "CONNECTION_DESTROYED") return err(error);
+  return err({ ...error, message: `Cannot ${doing}: its connection was lost or fell silent.` });
 }
 
 function endOfTurn(batch: HandledBatch, work: Work, bounds: BatchBounds): Turn | undefined {
