@@ -5,7 +5,6 @@ import { deepStrictEqual } from "node:assert";
 import { resolve } from "node:path";
 import process from "node:process";
 import { SingleBar } from "cli-progress";
-import type { Result } from "neverthrow";
 import postgres from "postgres";
 import * as v from "valibot";
 import {
@@ -17,6 +16,7 @@ import {
   statement,
   statementProjector,
 } from "@tidemark/postgres";
+import { must } from "../must.ts";
 import { type Entry, readLog } from "./read_log.ts";
 import { sampleLog } from "./sample_log.ts";
 
@@ -106,9 +106,4 @@ async function withBar(
   const bar = new SingleBar({ format, noTTYOutput: true });
   bar.start(total, 0);
   await work((events) => bar.increment(events)).finally(() => bar.stop());
-}
-
-function must<Value>(result: Result<Value, { message: string }>): Value {
-  if (result.isErr()) throw new Error(result.error.message);
-  return result.value;
 }
