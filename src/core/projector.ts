@@ -86,6 +86,7 @@ export interface FoldDefinition<
   Event,
   State extends GenericSchema = GenericSchema,
   Key extends FoldKey = FoldKey,
+  Next = InferInput<State>,
 > extends ProjectorBase<Schemas, Event> {
   /** The table, as SQL names it. It has one row for each key. */
   readonly table: string;
@@ -102,7 +103,7 @@ export interface FoldDefinition<
     state: InferOutput<State> | undefined,
     event: NoInfer<Event>,
     key: NoInfer<Key>,
-  ): Evolved<InferInput<State>> | Result<Evolved<InferInput<State>>, unknown>;
+  ): Evolved<Next> | Result<Evolved<Next>, unknown>;
 }
 
 /** A projector that writes through a lent transaction. */
@@ -160,6 +161,25 @@ export function statementProjector<
   return { ...definition, kind: "statements" };
 }
 
+/** A type in whose place the compiler leaves `"open"` as `"open"`, at any depth. */
+export type Literals =
+  | ""
+  | 0
+  | 0n
+  | true
+  | [Literals]
+  | readonly Literals[]
+  | { readonly [field: string]: Literals };
+
+/**
+ * The input of a `state` schema. The compiler reads what `evolve` returns before it has settled on
+ * the schema, and would widen a picklist's `"open"` to `string`. {@link Literals} stands in until
+ * then: the first for a bare state, the second for one inside `ok(…)`.
+ */
+export type StateInput<State extends GenericSchema> =
+  | ([State] extends [never] ? Literals : never)
+  | (unknown extends InferInput<State> ? Literals : InferInput<State>);
+
 /** Defines a projector from a pure fold. The runner reads and writes its rows once for a page. */
 export function foldProjector<
   Schemas extends EventSchemas,
@@ -167,7 +187,7 @@ export function foldProjector<
   Key extends FoldKey,
   Event extends Envelope = EventOf<Schemas>,
 >(
-  definition: FoldDefinition<Schemas, Event, State, Key>,
+  definition: FoldDefinition<Schemas, Event, State, Key, StateInput<State>>,
 ): FoldProjector<NoInfer<Event>, NoInfer<State>, NoInfer<Key>> {
   return { tables: [definition?.table], ...definition, kind: "fold" };
 }
