@@ -1,8 +1,8 @@
 import type postgres from "postgres";
 
 /**
- * A postgres.js 4 query from the inside. This file is all that Tidemark knows of the driver beyond
- * its documented API, which has no way to see a query between being built and being sent.
+ * A postgres.js 4 query from the inside. The driver's documented API has no way to see a query
+ * between being built and being sent.
  */
 export interface DriverQuery {
   /** The finished SQL. Reading it throws when a value cannot be sent. */
