@@ -1,6 +1,7 @@
 import { quote } from "../core/describe.ts";
 import { type EventRef, refOf, type StoredEvent } from "../core/event.ts";
 import type { Source } from "../core/source.ts";
+import { checkedEvents } from "./checked_events.ts";
 import type { TestEvent } from "./event_builder.ts";
 import { type LogState, memorySource } from "./memory_source.ts";
 
@@ -16,7 +17,7 @@ export interface OpenAppend {
 export interface MemoryLog {
   /** Gives the log as a consumer sees it. */
   source(id: string): Source;
-  /** Appends events and commits. */
+  /** Appends events and commits. Throws on what `append` would refuse without any schemas. */
   append(...events: readonly TestEvent[]): readonly EventRef[];
   /** Appends events and stays open. Another append to their streams, which would wait, throws. */
   begin(...events: readonly TestEvent[]): OpenAppend;
@@ -51,20 +52,13 @@ export function memoryLog(storeId = "memory"): MemoryLog {
   function store(events: readonly TestEvent[]): StoredEvent[] {
     const held = new Set([...state.open].flat().map(({ stream }) => stream));
     const drawn = new Map<string, number>();
-    return events.map(({ type, data, metadata, id, recordedAt, stream = DEFAULT_STREAM }) => {
+    return events.map(({ recordedAt, stream = DEFAULT_STREAM, ...event }) => {
       if (held.has(stream)) throw new Error(`An open append holds stream ${quote(stream)}.`);
       const version = (drawn.get(stream) ?? versions.get(stream) ?? 0) + 1;
       drawn.set(stream, version);
-      return {
-        recordedAt: recordedAt?.getTime() ?? FIRST_RECORDED_AT + 1000 * made,
-        id: (made++, id ?? `00000000-0000-4000-8000-${String(made).padStart(12, "0")}`),
-        position: ++position,
-        stream,
-        version,
-        type,
-        data: JSON.stringify(data) ?? null,
-        metadata: JSON.stringify(metadata) ?? null,
-      };
+      const time = recordedAt?.getTime() ?? FIRST_RECORDED_AT + 1000 * made;
+      const [{ id, type, data, metadata = null }] = checkedEvents(stream, [event], ++made);
+      return { id, position: ++position, stream, version, type, data, metadata, recordedAt: time };
     });
   }
 

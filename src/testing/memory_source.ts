@@ -6,6 +6,7 @@ import { refOf, type StoredEvent } from "../core/event.ts";
 import { matcher } from "../core/selection.ts";
 import {
   type Cursor,
+  type Mark,
   type Page,
   type PageEvent,
   type PageRequest,
@@ -30,17 +31,20 @@ export function memorySource(id: string, log: LogState): Source {
     const { position = 0, id = null } = log.committed[count - 1] ?? {};
     return { position, eventId: id, count, epoch: String(log.epoch) };
   };
+  const holds = ({ position, eventId }: Mark): boolean => {
+    const found = cursor(through(position));
+    return found.position === position && found.eventId === eventId;
+  };
   const lowestOpen = (): number =>
     Math.min(...[...log.open].map((events) => events[0]?.position ?? Infinity));
 
   function read(request: PageRequest): Result<Page | "Stale", SourceRewound> {
     const { after, horizon, maxEvents, maxBytes } = request;
-    if (horizon.epoch !== String(log.epoch)) return ok("Stale");
+    if (horizon.epoch !== String(log.epoch) || !holds(horizon)) return ok("Stale");
     let count = through(after.position);
-    const found = cursor(count);
-    const same = found.position === after.position && found.eventId === after.eventId &&
-      (after.epoch === found.epoch || after.count === count);
-    if (!same) return err(sourceRewound(after));
+    if (!holds(after) || after.epoch !== horizon.epoch && after.count !== count) {
+      return err(sourceRewound(after));
+    }
     const takes = matcher(request.filter);
     const last = through(horizon.position);
     const events: PageEvent[] = [];
