@@ -34,12 +34,19 @@ create table ${schema}.leaders (
 ) with (fillfactor = 30);
 
 create view ${schema}.leadership as
-select l.projector, l.lane, held.pid, l.lease_until, l.timeout_ms, l.halt,
+select l.projector, l.lane, l.term, held.pid, l.lease_until, l.timeout_ms, l.halt,
   held.pid is not null or coalesce(l.lease_until > clock_timestamp(), false) as led
 from ${schema}.leaders l
 left join pg_catalog.pg_locks held on held.locktype = 'advisory' and held.granted
   and held.database = (select oid from pg_catalog.pg_database where datname = current_database())
   and held.classid = l.tableoid and held.objid = l.id::oid and held.objsubid = 2;
+
+-- The supervisors that offer to share the lanes of some projectors. Only a hint: leadership decides.
+create table ${schema}.members (
+  member uuid primary key,
+  projectors jsonb not null,
+  expires_at timestamptz not null
+) with (fillfactor = 30);
 
 create table ${schema}.dead_letters (
   projector text collate "C" not null,
