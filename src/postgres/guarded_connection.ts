@@ -56,6 +56,9 @@ export function guardSettings(timeoutMs: number, scope: "transaction" | "session
     set("idle_in_transaction_session_timeout", timeoutMs),
     set("tcp_user_timeout", timeoutMs),
     ...(scope === "session" ? [set("idle_session_timeout", timeoutMs)] : []),
+    // It would end every transaction of a slow handler, and exists only from PostgreSQL 17.
+    `case when current_setting('transaction_timeout', true) <> '0'
+       then ${set("transaction_timeout", 0)} end`,
     // A server that cannot watch for a closed socket refuses this setting.
     `case when version() ~ 'linux' then ${set("client_connection_check_interval", 500)} end`,
     `case when current_setting('synchronous_commit') = 'off'

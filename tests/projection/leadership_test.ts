@@ -14,7 +14,7 @@ import {
   startPgBouncer,
   startProxy,
 } from "../../tools/faults/mod.ts";
-import { gate, until, unwrap, unwrapErr } from "../support/mod.ts";
+import { until, unwrap, unwrapErr } from "../support/mod.ts";
 import { range, record, recorder, setup } from "./setup.ts";
 
 for (const leadership of ["session", "lease"]) {
@@ -32,10 +32,11 @@ for (const leadership of ["session", "lease"]) {
   Deno.test(`a slow but living apply keeps its ${leadership} leadership`, async () => {
     await using t = await setup({ settings: { idle_in_transaction_session_timeout: 500 } });
     await t.add([1]);
+    if ((await t.sql`select from pg_settings where name = 'transaction_timeout'`).length > 0) {
+      await t.sql`alter database ${t.sql(t.db.name)} set transaction_timeout = 1500`;
+    }
     const run = { ...t.run, leadership, leadershipTimeoutMs: 1500 };
-    using started = gate();
     const apply = async (event, { tx }) => {
-      started.wait();
       await new Promise((resolve) => setTimeout(resolve, 2000));
       await tx`select pg_sleep(2.3)`;
       unwrapErr(await runProjection(recorder(), run), "LeadershipBusy");
