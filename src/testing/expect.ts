@@ -10,7 +10,8 @@ export function expectEqual(what: string, actual: unknown, expected: unknown, hi
     if (!(error instanceof AssertionError)) throw error;
     const difference = error.message.replace(/^Expected.*\n/, "");
     const message = `${what} are not as expected:\n${difference}${hint}`;
-    throw new AssertionError({ message, actual, expected, operator: "deepStrictEqual" });
+    // Given these as options, Node would add the difference a second time.
+    throw Object.assign(new AssertionError({ message }), { actual, expected });
   }
 }
 
