@@ -11,16 +11,17 @@ import {
 import { quote } from "./describe.ts";
 import { configuration, type ConfigurationError } from "./errors.ts";
 import type { Lanes, Projector } from "./projector.ts";
-import { rebuildName, rebuiltProjector } from "./rebuild_name.ts";
+import { rebuildName, rebuiltProjector, usersName } from "./rebuild_name.ts";
 import { filterProblem } from "./selection.ts";
 
 const MAX_LANES = 64;
 
 /** Checks a projector's definition. Constructors never fail, so each first use calls this. */
 export function checkProjector(projector: Projector): Result<void, ConfigurationError> {
-  return check(nameProblem("A projector's name", projector?.name)).andThen(() =>
+  const name = usersName(projector);
+  return check(nameProblem("A projector's name", name)).andThen(() =>
     check(
-      rebuiltProjector(projector.name) === undefined
+      rebuiltProjector(name) === undefined
         ? undefined
         : `a name that ends in ${quote(rebuildName(""))} is reserved for rebuilds.`,
       nameProblem("selection.id", projector.selection?.id),
@@ -33,7 +34,7 @@ export function checkProjector(projector: Projector): Result<void, Configuration
       ...(["decode", "onError", "reset"] as const).map((hook) =>
         projector[hook] === undefined ? undefined : functionProblem(hook, projector[hook])
       ),
-    ).mapErr(({ message }) => configuration(`Projector ${quote(projector.name)}: ${message}`))
+    ).mapErr(({ message }) => configuration(`Projector ${quote(name)}: ${message}`))
   );
 }
 
@@ -49,7 +50,7 @@ function kindProblem(projector: Projector): Problem {
         schemaProblem("state", projector.state) ??
         functionProblem("key", projector.key) ??
         functionProblem("evolve", projector.evolve) ??
-        ("key" in (projector.lanes ?? {})
+        ("key" in Object(projector.lanes)
           ? "a fold's lanes follow its own key, so that no row is in two. Remove lanes.key."
           : undefined);
     default:

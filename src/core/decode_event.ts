@@ -110,9 +110,10 @@ function decodeByHand(decoding: Decoding, envelope: Envelope): Result<Envelope, 
     return err({ reason: `decode failed (${describeCause(decoded.error)})`, cause: decoded.error });
   }
   const event = decoded.value as Envelope | undefined;
+  if (event instanceof Promise) event.catch(() => {});
   return typeof event?.type === "string"
-    ? ok(event)
-    : err({ reason: "decode must return an event, such as { ...envelope, data }" });
+    ? ok({ ...envelope, ...event })
+    : err({ reason: "decode must return an event at once, such as { ...envelope, data }" });
 }
 
 function parseJson(text: string | null): unknown {

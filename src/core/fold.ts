@@ -48,7 +48,7 @@ export function fold(
   events: readonly Envelope[],
   rows: ReadonlyMap<FoldKey, StoredState>,
 ): Result<Map<FoldKey, StoredState | null>, BatchFailure> {
-  const format = memoryFormat(projector.state);
+  const format = memoryFormat(projector.state, rows.keys());
   return touchesOf(projector, events, format)
     .andThen((touches) => changesOf(projector, events, touches, rows, format))
     .map((changes) => new Map(changes.map(({ id, after }) => [id, after ?? null])));
@@ -153,10 +153,18 @@ function parsed(schema: GenericSchema, state: unknown, what: string): unknown {
   throw new TypeError(`${what} does not fit the schema: ${rule}`, { cause: issues });
 }
 
-function memoryFormat(schema: GenericSchema): RowFormat<FoldKey, StoredState> {
+function memoryFormat(
+  schema: GenericSchema,
+  keys: Iterable<FoldKey>,
+): RowFormat<FoldKey, StoredState> {
+  // A column takes 1, 1n and "1" as one key. Its first spelling names the row.
+  const ids = new Map([...keys].map((key) => [String(key), key]));
   const fields = Object.entries(fieldsOf(schema) ?? {});
   return {
-    idOf: (key) => key,
+    idOf(key) {
+      if (!ids.has(String(key))) ids.set(String(key), key);
+      return ids.get(String(key)) ?? key;
+    },
     read: (row) => structuredClone(row),
     write: (state) =>
       structuredClone(Object.fromEntries(

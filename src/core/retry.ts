@@ -34,8 +34,8 @@ export type Verdict =
   | { readonly kind: "Skip" | "Stop"; readonly error: ApplicationError };
 
 /** Fills in the defaults. */
-export function retryPolicy(given: Partial<RetryPolicy> = {}): RetryPolicy {
-  const { maxAttempts = 5, initialDelayMs = 100, maxDelayMs = 30_000 } = given;
+export function retryPolicy(given?: Partial<RetryPolicy>): RetryPolicy {
+  const { maxAttempts = 5, initialDelayMs = 100, maxDelayMs = 30_000 } = given ?? {};
   return { maxAttempts, initialDelayMs, maxDelayMs };
 }
 

@@ -74,9 +74,7 @@ function eventAttributes({ id, type, position }: Envelope): Attributes {
 }
 
 // Not `recordException`: a message or a stack may quote the payload.
-function markFailed(span: Span, failure: unknown): void {
-  // The runner rejects with an error of its own, which holds what was thrown.
-  const cause = failure instanceof Error ? failure : (failure as { cause?: unknown })?.cause;
+function markFailed(span: Span, cause: unknown): void {
   span.setStatus({ code: SpanStatusCode.ERROR });
   span.setAttribute("error.type", cause instanceof Error ? cause.constructor.name : "_OTHER");
 }

@@ -7,7 +7,7 @@ import { MISUSE } from "../core/sql_text.ts";
 import type { Statement } from "../core/statement.ts";
 import { statementsOf } from "../core/statements_of.ts";
 import type { Transaction } from "../core/transaction.ts";
-import { observed } from "../postgres/call_user.ts";
+import { callUser, observed } from "../postgres/call_user.ts";
 import type { Queryable } from "../postgres/query.ts";
 import type { Applier } from "./applier.ts";
 import { foldApplier } from "./fold/fold_applier.ts";
@@ -48,12 +48,10 @@ function callApplier(
         if (typeof action !== "function") throw new TypeError("afterCommit takes a function");
         actions.push(action);
       };
-      const applied = await observed(
-        observer,
-        consumer,
-        event,
-        () => lend((tx) => projector.apply(event, { tx, afterCommit, replaying }), index),
-      );
+      const applied = await lend((tx) => {
+        const apply = (): unknown => projector.apply(event, { tx, afterCommit, replaying });
+        return observer ? observed(observer, consumer, event, () => callUser(apply)) : apply();
+      }, index);
       if (applied.isErr()) return err(applied.error);
       count++;
       if (timeIsUp()) break;

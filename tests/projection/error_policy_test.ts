@@ -1,7 +1,7 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
 import { err } from "neverthrow";
 import * as v from "valibot";
-import { runProjection, statement, statementProjector } from "@tidemark/postgres";
+import { replayProjection, runProjection, statement, statementProjector } from "@tidemark/postgres";
 import { unwrap, unwrapErr } from "../support/mod.ts";
 import { events, quick, range, record, recorder, setup } from "./setup.ts";
 
@@ -187,4 +187,14 @@ Deno.test("a failed after-commit action lets the rest run, and gives the positio
   assertEquals([error.position, await t.position()], [fired.at(-1) ?? 1, error.position]);
   unwrap(await runProjection(recorder({ apply }), slowly));
   assertEquals(fired, [2, 3]);
+});
+
+Deno.test("what decode leaves out comes from the envelope, and an async one is refused", async () => {
+  await using t = await setup();
+  await t.add([1]);
+  const partial = recorder({ decode: ({ type }) => ({ type, data: { n: 5 } }) });
+  unwrap(await runProjection(partial, t.run));
+  unwrap(await replayProjection(partial, t.run));
+  assertEquals(await t.effects(), [5]);
+  unwrapErr(await replayProjection(recorder({ decode: boom }), t.run), "Decode");
 });
