@@ -13,8 +13,8 @@ export interface Link {
 export interface LinkHooks {
   latencyMs(): number;
   onRoundTrip(): void;
-  /** Gives a callback if the reply to this statement is to be dropped, to call once it has been. */
-  trap(sql: string, message: Buffer): (() => void) | undefined;
+  /** Gives a callback if this statement's reply is to be dropped. It hears whether one came. */
+  trap(sql: string, message: Buffer): ((dropped: boolean) => void) | undefined;
   onClose(): void;
 }
 
@@ -31,7 +31,7 @@ export function link(client: Socket, port: number, hooks: LinkHooks): Link {
   let asked = 1;
   let answered = 0;
   let serverSpokeLast = true;
-  let trapped: { after: number; done(): void } | undefined;
+  let trapped: { after: number; done(dropped: boolean): void } | undefined;
 
   client.on("data", (chunk: Buffer) => {
     if (serverSpokeLast) hooks.onRoundTrip();
@@ -69,7 +69,7 @@ export function link(client: Socket, port: number, hooks: LinkHooks): Link {
     socket.on("end", toPeer.close);
     socket.on("close", () => {
       toPeer.close();
-      if (socket === server) trapped?.done();
+      if (socket === server) trapped?.done(answered > trapped.after);
       if (--open === 0) hooks.onClose();
     });
   }

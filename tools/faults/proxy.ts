@@ -30,9 +30,10 @@ export interface FaultProxy extends AsyncDisposable {
   /**
    * Forwards the next statement that matches, lets the server finish it, and closes the connection
    * instead of replying. Resolves then. A string is looked for in the SQL and the parameters, a
-   * pattern in the SQL. Default: the next `COMMIT`.
+   * pattern in the SQL. Default: the next `COMMIT`. Gives `false` if the server never finished
+   * it, or if `signal` aborted before one came.
    */
-  dropReply(match?: string | RegExp): Promise<void>;
+  dropReply(match?: string | RegExp, signal?: AbortSignal): Promise<boolean>;
 }
 
 /** Starts a proxy to a server, database or pooler of ours. */
@@ -42,7 +43,7 @@ export async function startProxy(
 ): Promise<FaultProxy> {
   const { port, release } = reservePort();
   const links = new Set<Link>();
-  const traps: { match: string | RegExp; done(): void }[] = [];
+  const traps: { match: string | RegExp; done(dropped: boolean): void }[] = [];
   let current = target;
   let freezeNew = false;
   let listener: Server | undefined;
@@ -90,7 +91,14 @@ export async function startProxy(
       freezeNew = false;
       links.forEach((each) => each.thaw());
     },
-    dropReply: (match = /(^|;)\s*commit\b/i) => new Promise((done) => traps.push({ match, done })),
+    dropReply: (match = /(^|;)\s*commit\b/i, signal) =>
+      new Promise((done) => {
+        const trap = { match, done };
+        traps.push(trap);
+        signal?.addEventListener("abort", () => {
+          if (traps.includes(trap)) traps.splice(traps.indexOf(trap), 1)[0].done(false);
+        });
+      }),
     [Symbol.asyncDispose]() {
       proxy.refuse();
       proxy.cut();
