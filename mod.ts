@@ -61,3 +61,13 @@ export type { Consumer, Notice, Observer } from "./src/core/observer.ts";
 
 // Errors
 export type { RunError } from "./src/core/errors.ts";
+
+// Existing tables
+export {
+  type AdoptedTable,
+  adoptTable,
+  type AdoptTableOptions,
+} from "./src/store/adopt/adopt_table.ts";
+export type { AdoptionError, AdoptionOptions } from "./src/store/adopt/migrate_adoption.ts";
+export type { AdoptionProgress } from "./src/core/adoption.ts";
+export { eventcoreLayout, type Layout, terraskyeLayout } from "./src/core/layout.ts";
