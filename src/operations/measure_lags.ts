@@ -17,14 +17,17 @@ export async function measureLags(
 ): Promise<Result<Map<number, Measure>, DatabaseError>> {
   const events = `${identifier(schema)}.events`;
   const marks = [...new Set(positions)].sort((a, b) => a - b);
+  // The walk is cut short by a limit: with stale statistics, a condition could make it a sort.
   const pending = query(
     sql,
     `with buckets as materialized (
        select width_bucket(e.position - 1, (select $1::bigint[])) as mark, count(*) as events,
          min(e.position) as lowest
        from (
-         select position::bigint from ${events} e where e.position > $2::bigint
-         order by e.position desc limit ${COUNTED_EVENTS}
+         select * from (
+            select e.position::bigint from ${events} e
+            order by e.position desc limit ${COUNTED_EVENTS}) newest
+         limit greatest(0, (select max(position) from ${events}) - $2::bigint)
        ) e group by 1
      )
      select m.position,

@@ -78,6 +78,7 @@ export function laneKeeper(
     lane.term = runTerm(projector, { ...options, lane: index }, lane.failures);
     void lane.term.ended.then(({ sequel, led }) => {
       lane.term = lane.freeSince = undefined;
+      if (led) lane.failures = 0;
       if (sequel.kind === "Retry") {
         lane.failures = sequel.attempt;
         lane.retryAt = performance.now() + sequel.delayMs;
@@ -93,7 +94,6 @@ export function laneKeeper(
 
   function viewOf(lane: Lane, record: LaneRecord | undefined, lookedAt: number): LaneView {
     const { term, retryAt } = lane;
-    term?.confirm(record?.term ?? null, lookedAt);
     const free = term === undefined && !record?.led && lookedAt >= retryAt;
     lane.freeSince = free ? lane.freeSince ?? lookedAt : undefined;
     if (lane.freeSince !== undefined) return { kind: "Free", forMs: lookedAt - lane.freeSince };

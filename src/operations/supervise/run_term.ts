@@ -5,7 +5,7 @@ import type { RunPlan } from "../../core/run.ts";
 import { afterTerm, type Sequel } from "../../core/supervision.ts";
 import { runLane } from "../../projection/run_lane.ts";
 import type { RunOptions } from "../../projection/run_projection.ts";
-import { type Leader, takeLeadership } from "../../projection/take_leadership.ts";
+import { takeLeadership } from "../../projection/take_leadership.ts";
 
 /** One try at leading a lane, and the run that follows if it succeeds. */
 export interface Term {
@@ -13,8 +13,6 @@ export interface Term {
   readonly ended: Promise<{ readonly sequel: Sequel; readonly led: boolean }>;
   /** Aborting it ends the run between two transactions. */
   readonly stop: AbortController;
-  /** Ends the run if its term is not the one that a look begun at `lookedAt` found stored. */
-  confirm(stored: string | null, lookedAt: number): void;
 }
 
 /** Starts a {@link Term}, after `failures` failed ones in a row. A halt in the run is stored. */
@@ -24,7 +22,6 @@ export function runTerm(
   failures: number,
 ): Term {
   const stop = new AbortController();
-  let held: { readonly leader: Leader; readonly since: number } | undefined;
   let progressed = false;
   const { observer: user } = options;
   const observer: Observer = {
@@ -38,26 +35,14 @@ export function runTerm(
   async function run(): Term["ended"] {
     const taken = await takeLeadership(projector, options);
     const since = performance.now();
-    held = taken.map((leader) => ({ leader, since })).unwrapOr(undefined);
     const result = taken.isErr()
       ? err(taken.error)
       : await runLane(taken.value, { ...options, observer, signal: stop.signal });
     const lastedMs = performance.now() - since;
     const sequel = afterTerm(result, { failures, progressed, lastedMs }, Math.random());
-    const leader = held?.leader;
-    held = undefined;
-    await leader?.release(sequel.kind === "Halt" ? sequel.halt : undefined);
+    if (taken.isOk()) await taken.value.release(sequel.kind === "Halt" ? sequel.halt : undefined);
     return { sequel, led: taken.isOk() };
   }
 
-  return {
-    ended: run(),
-    stop,
-    confirm(stored, lookedAt) {
-      // Left alone, an idle leader would keep its successor out until its next heartbeat.
-      if (held && held.since < lookedAt && stored !== held.leader.term) {
-        void held.leader.connection.close();
-      }
-    },
-  };
+  return { ended: run(), stop };
 }
