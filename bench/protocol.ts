@@ -11,6 +11,7 @@ export interface Job {
   readonly directUrl: string;
   readonly scale: number;
   readonly peerFolder: string;
+  readonly cli: readonly string[];
   /** Where to write a CPU profile of the measured rounds. */
   readonly profile?: string;
 }

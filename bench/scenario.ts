@@ -11,6 +11,8 @@ export interface Bench {
   readonly admin: postgres.Sql;
   /** The folder in which Emmett is installed. */
   readonly peerFolder: string;
+  /** The program and arguments that run `tidemark` on this runtime. */
+  readonly cli: readonly string[];
   /** A count or a duration, times `--scale`. */
   scaled(amount: number): number;
   /** The round trips that the proxy has seen, if there is one. */
@@ -32,6 +34,8 @@ export interface Target {
   readonly inverse?: boolean;
   readonly atLeast?: number;
   readonly under?: number;
+  /** A figure of the contender's own that meets the target whatever the ratio. */
+  readonly enough?: number;
 }
 
 /** One job, and those who do it in turns. */

@@ -25,8 +25,6 @@ export interface Worker extends AsyncDisposable {
   order(order: Order): Promise<Figures>;
 }
 
-const script = fileURLToPath(new URL("worker.ts", import.meta.url));
-
 /** Gives a contender a new process and a new database, so that it inherits nothing from another. */
 export async function startWorker(
   scenario: Scenario,
@@ -45,9 +43,7 @@ export async function startWorker(
     ? undefined
     : stack.use(await startProxy({ url: directUrl }, { latencyMs }));
 
-  const [program, ...args] = runtime === "node"
-    ? ["node", await bundleForNode(script)]
-    : [Deno.execPath(), "run", "-A", script];
+  const [program, ...args] = await commandFor("worker.ts", runtime);
   const child = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });
   await once(child, "spawn");
   const exited = once(child, "exit");
@@ -64,6 +60,7 @@ export async function startWorker(
     directUrl,
     scale,
     peerFolder,
+    cli: await commandFor("../src/cli/main.ts", runtime),
     profile: setup.profile &&
       `${setup.profile}/${scenario.name}.${contender}.${runtime}.cpuprofile`,
   });
@@ -81,4 +78,11 @@ export async function startWorker(
     },
     [Symbol.asyncDispose]: () => owned.disposeAsync(),
   };
+}
+
+async function commandFor(relative: string, runtime: Setup["runtime"]): Promise<string[]> {
+  const script = fileURLToPath(new URL(relative, import.meta.url));
+  return runtime === "node"
+    ? ["node", await bundleForNode(script)]
+    : [Deno.execPath(), "run", "-A", script];
 }

@@ -20,6 +20,7 @@ function prepare(): Promise<Round> {
     url: job.url,
     admin: postgres(job.directUrl, { max: 1, onnotice: () => {} }),
     peerFolder: job.peerFolder,
+    cli: job.cli,
     scaled: (amount) => Math.max(Math.min(amount, SMALLEST_SCALED), Math.round(amount * job.scale)),
     async roundTrips() {
       if (scenario.latencyMs === undefined) return undefined;

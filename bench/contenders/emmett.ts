@@ -5,8 +5,8 @@ import { type Item, ITEM_ADDED, itemSchema, type Log, logRows } from "../workloa
 import type { Consumed, Contender } from "./contender.ts";
 import { type HandlerContext, openEmmett } from "./emmett_api.ts";
 
-/** The scenario `emmett-batch-size` compares the candidates. */
-const BEST_BATCH_SIZE = 250;
+/** `deno task bench calibration` compares the candidates. */
+const BEST_BATCH_SIZE = 500;
 
 /** Its consumers are timed on the start of the log only, where they are no slower than later. */
 const SAMPLE_EVENTS = 2000;
@@ -53,23 +53,22 @@ export function emmettWith(batchSize: number): Contender {
         },
       });
 
-      // It always sleeps for 100 ms after its first page, so its clock starts with the second.
+      // It always sleeps for 100 ms before its second page, so its clock starts after that page.
       async function consume(log: Log, handle: Handle): Promise<Consumed> {
-        const events = Math.min(log.events, batchSize + scaled(SAMPLE_EVENTS));
-        const untimed = events > batchSize ? batchSize : 0;
+        const untimed = 2 * batchSize;
+        const events = Math.min(log.events, untimed + scaled(SAMPLE_EVENTS));
         const consumer = store.consumer({ pulling: { batchSize, pullingFrequencyInMs: 0 } });
         let [handled, started, ended] = [0, 0, 0];
         consumer.reactor({
-          ...reactor((item, context) => {
-            if (handled++ === untimed) started = performance.now();
-            return handle(item, context);
-          }),
+          ...reactor(handle),
           stopAfter() {
             ended = performance.now();
+            if (++handled === untimed) started = ended;
             return handled === events;
           },
         });
         await consumer.start();
+        if (events <= untimed) return { events };
         return { events, perSecond: (events - untimed) / (ended - started) * 1000 };
       }
 

@@ -1,6 +1,6 @@
 import { type Report, rounded, verdictAgainst } from "./outcome.ts";
 
-const [WIDTH, LEFT, RIGHT, TOP, ROW, BAR] = [760, 250, 700, 58, 28, 16];
+const [WIDTH, LEFT, RIGHT, TOP, ROW, BAR] = [790, 272, 728, 58, 28, 16];
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000];
 
 // Mid-tones, because an image cannot know whether the page behind it is light or dark.

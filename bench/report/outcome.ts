@@ -30,13 +30,14 @@ export function valuesOf(outcome: Outcome, contender: string, figure: string): n
 /** Judges by medians each target whose contenders ran. */
 export function verdictsOf(outcome: Outcome): Verdict[] {
   return outcome.targets.flatMap((target) => {
-    const { contender, rival, figure, inverse, atLeast, under } = target;
+    const { contender, rival, figure, inverse, atLeast, under, enough = Infinity } = target;
     const median = (who: string): number => quantile(valuesOf(outcome, who, figure), 0.5);
     const value = rival === undefined ? median(contender) : median(contender) / median(rival);
     if (Number.isNaN(value)) return [];
     const reached = inverse ? 1 / value : value;
     if (atLeast === undefined && under === undefined) return { ...target, reached };
-    return { ...target, reached, met: reached >= (atLeast ?? 0) && reached < (under ?? Infinity) };
+    const within = reached >= (atLeast ?? 0) && reached < (under ?? Infinity);
+    return { ...target, reached, met: within || median(contender) >= enough };
   });
 }
 

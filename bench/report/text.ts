@@ -110,10 +110,11 @@ function subjectText({ contender, rival }: Verdict): string {
   return rival === undefined ? contender : `${contender} to ${rival}`;
 }
 
-function reachedText({ reached, rival, inverse, atLeast, under, met }: Verdict): string {
+function reachedText({ reached, rival, inverse, atLeast, under, enough, met }: Verdict): string {
   const unit = rival === undefined ? "" : "×";
   const value = `${rounded(reached)}${unit}${inverse ? " as quick" : ""}`;
   if (met === undefined) return value;
   const bound = atLeast === undefined ? `under ${rounded(under!)}` : rounded(atLeast);
-  return `${value} (target ${bound}${unit}, ${met ? "met" : "missed"})`;
+  const alternative = enough === undefined ? "" : ` or ${rounded(enough)}`;
+  return `${value} (target ${bound}${unit}${alternative}, ${met ? "met" : "missed"})`;
 }

@@ -1,4 +1,4 @@
-import type { Client, Consumed, Contender, Kind } from "../contenders/contender.ts";
+import type { Consumed, Contender, Kind } from "../contenders/contender.ts";
 import { rate } from "../measure.ts";
 import type { Bench, Figures, Round, Trial } from "../scenario.ts";
 import { checkTotals, emptyTotals, expectSame, type Log } from "../workload.ts";
@@ -10,21 +10,21 @@ const WARM_UP_MS = 700;
 export function catchingUp(contender: Contender, kind: Kind, shape: Partial<Log>): Trial {
   return async (bench) => {
     const log = await loadLog(bench, contender, shape);
-    return catchUpRound(bench, contender.connect(bench), kind, log);
+    const client = contender.connect(bench);
+    return catchUpRound(bench, log, (signal) => client.catchUp(kind, log, signal));
   };
 }
 
 /** The round of {@link catchingUp}, for a log that is already loaded. */
 export function catchUpRound(
   bench: Bench,
-  client: Pick<Client, "catchUp">,
-  kind: Kind,
   log: Log,
+  catchUp: (signal?: AbortSignal) => Promise<Consumed>,
 ): Round {
   return async ({ warmUp }) => {
     await emptyTotals(bench.admin);
     const signal = warmUp ? AbortSignal.timeout(WARM_UP_MS) : undefined;
-    const { events, figures } = await consumed(bench, () => client.catchUp(kind, log, signal));
+    const { events, figures } = await consumed(bench, () => catchUp(signal));
     if (!signal?.aborted) await checkTotals(bench.admin, { ...log, events });
     return figures;
   };

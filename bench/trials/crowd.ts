@@ -8,6 +8,9 @@ import { expectSame, upsert } from "../workload.ts";
 import { liveFeed } from "./following.ts";
 import { loadLog } from "./load_log.ts";
 
+/** One period of a leader's heartbeat, so that each is counted once. */
+const IDLE_MS = 5000;
+
 /** Many consumers on one pool: what they cost while idle, and their delay at 10 events a second. */
 export function crowd(size: { projectors: number; subscribers: number }): Trial {
   return async (bench) => {
@@ -45,7 +48,7 @@ export function crowd(size: { projectors: number; subscribers: number }): Trial 
         process.cpuUsage(),
         queries,
       ];
-      const { ms } = await timed(() => sleep(2000));
+      const { ms } = await timed(() => sleep(IDLE_MS));
       const { user, system } = process.cpuUsage(cpuBefore);
       return {
         ...live,

@@ -11,20 +11,17 @@ export function lanes(count: number): Trial {
   return async (bench) => {
     const log = await loadLog(bench, tidemark, { events: 800 * count });
     const { source, destination } = openTidemark(bench.url);
-    const waiting = {
-      async catchUp(_kind: unknown, _log: unknown, signal?: AbortSignal) {
-        const slow = projector({
-          ...newProjector(),
-          lanes: { count },
-          async apply({ data }, { tx }) {
-            await sleep(2);
-            await upsert(tx, data.sku, data.quantity);
-          },
-        });
-        must(await runProjection(slow, { source, destination, signal }));
-        return { events: log.events };
-      },
-    };
-    return catchUpRound(bench, waiting, "apply", log);
+    return catchUpRound(bench, log, async (signal) => {
+      const slow = projector({
+        ...newProjector(),
+        lanes: { count },
+        async apply({ data }, { tx }) {
+          await sleep(2);
+          await upsert(tx, data.sku, data.quantity);
+        },
+      });
+      must(await runProjection(slow, { source, destination, signal }));
+      return { events: log.events };
+    });
   };
 }

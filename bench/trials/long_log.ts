@@ -10,7 +10,7 @@ export function longLog(events: number): Trial {
   return async (bench) => {
     const log = await loadLog(bench, tidemark, { events });
     const client = tidemark.connect(bench);
-    const catchUp = catchUpRound(bench, client, "fold", log);
+    const catchUp = catchUpRound(bench, log, (signal) => client.catchUp("fold", log, signal));
     return async ({ warmUp }) => {
       const folded = await withPeakMemory(() => catchUp({ warmUp }));
       const plan = { log, eventsPerCall: 1, ms: 600 };
