@@ -53,7 +53,11 @@ export interface Upcasting {
 /** Event type names, each with the valibot schema of its `data`. */
 export type EventSchemas = Readonly<Record<string, GenericSchema | Upcasting>>;
 
-/** The valibot schema in one entry of {@link EventSchemas}. */
+/**
+ * The valibot schema in one entry of {@link EventSchemas}.
+ *
+ * @internal
+ */
 export type SchemaOf<Entry> = Entry extends GenericSchema ? Entry
   : Entry extends { readonly schema: infer Schema extends GenericSchema } ? Schema
   : never;

@@ -135,7 +135,11 @@ export type Projector<Event = Envelope> =
   | StatementProjector<Event>
   | FoldProjector<Event>;
 
-/** Makes a returned array of queries, which nothing would run, a compile error. */
+/**
+ * Makes a returned array of queries, which nothing would run, a compile error.
+ *
+ * @internal
+ */
 export type RunsItsQueries<Returned> = Awaited<Returned> extends readonly (infer Item)[]
   ? unknown extends Item ? unknown
   : [Extract<Item, PromiseLike<unknown>>] extends [never] ? unknown
@@ -175,6 +179,8 @@ export type Literals =
  * The input of a `state` schema. The compiler reads what `evolve` returns before it has settled on
  * the schema, and would widen a picklist's `"open"` to `string`. {@link Literals} stands in until
  * then: the first for a bare state, the second for one inside `ok(…)`.
+ *
+ * @internal
  */
 export type StateInput<State extends GenericSchema> =
   | ([State] extends [never] ? Literals : never)

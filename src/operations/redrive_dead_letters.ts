@@ -33,7 +33,7 @@ import { identifier, query, type Queryable } from "../postgres/query.ts";
 import { runAfterCommit } from "../projection/after_commit.ts";
 import type { Applied, Applier } from "../projection/applier.ts";
 import type { Destination } from "../projection/destination.ts";
-import { lendingTransaction, type TransactionError } from "../projection/lending_transaction.ts";
+import { lendingTransaction, type LendingError } from "../projection/lending_transaction.ts";
 import { openApplier } from "../projection/open_applier.ts";
 import { progressRows } from "../projection/progress_rows.ts";
 import { CHOSEN, chosen, EVENT_COLUMNS, type LetterRow, storedEventOf } from "./dead_letters.ts";
@@ -141,7 +141,7 @@ async function redriveOne(
   const letter = "projector = $1 and position = $2::bigint";
   let stored: StoredEvent | undefined;
 
-  type Failure = RedriveError | DecodeError | TransactionError;
+  type Failure = RedriveError | DecodeError | LendingError;
   const result = await lendingTransaction<Applied | undefined, Failure>(
     connection,
     doing,

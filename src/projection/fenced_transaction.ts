@@ -6,11 +6,11 @@ import type { Cursor } from "../core/source.ts";
 import { codeOf, databaseError } from "../postgres/database_error.ts";
 import { identifier, query } from "../postgres/query.ts";
 import type { Lend } from "./lender.ts";
-import { lendingTransaction, type TransactionError } from "./lending_transaction.ts";
+import { lendingTransaction, type LendingError } from "./lending_transaction.ts";
 import { type Leader, leadershipLost } from "./take_leadership.ts";
 
 /** How a fenced transaction can fail, besides by what its work gives. */
-export type FenceError = TransactionError | LeadershipLost | ConfigurationError;
+export type FenceError = LendingError | LeadershipLost | ConfigurationError;
 
 const FENCE_CLOSED = "TM100";
 

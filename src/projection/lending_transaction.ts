@@ -7,7 +7,7 @@ import type { Queryable } from "../postgres/query.ts";
 import { type Lend, lender } from "./lender.ts";
 
 /** How a destination transaction can fail, besides by what its work gives. */
-export type TransactionError = BatchFailure | DatabaseError | CommitIndeterminate;
+export type LendingError = BatchFailure | DatabaseError | CommitIndeterminate;
 
 /**
  * Runs a destination transaction in which `work` sends our own statements through `sql`, and lends
@@ -18,9 +18,9 @@ export async function lendingTransaction<Value, Failure>(
   connection: GuardedConnection,
   doing: string,
   work: (sql: Queryable, lend: Lend) => Promise<Result<Value, Failure>>,
-): Promise<Result<Value, Failure | TransactionError>> {
+): Promise<Result<Value, Failure | LendingError>> {
   let worked = false;
-  const result = await connection.transaction<Value, Failure | TransactionError>(async (tx) => {
+  const result = await connection.transaction<Value, Failure | LendingError>(async (tx) => {
     const { lend, spoilt } = lender(tx, connection.sql.options);
     const result = await work(tx, lend);
     const spoiltBy = spoilt();

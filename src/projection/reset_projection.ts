@@ -16,7 +16,7 @@ import type { Projector } from "../core/projector.ts";
 import type { RunOutcome } from "../core/run.ts";
 import { identifier, query, type Queryable } from "../postgres/query.ts";
 import type { Lend } from "./lender.ts";
-import { lendingTransaction, type TransactionError } from "./lending_transaction.ts";
+import { lendingTransaction, type LendingError } from "./lending_transaction.ts";
 import { openApplier } from "./open_applier.ts";
 import { progressRows } from "./progress_rows.ts";
 import { mayBeRewound, recordReplay } from "./record_replay.ts";
@@ -87,7 +87,7 @@ async function reset(leader: Leader, { source }: RunOptions): Promise<Result<voi
     ));
   }
   const schema = identifier(destination.schema);
-  const result = await lendingTransaction<unknown, ResetError | TransactionError>(
+  const result = await lendingTransaction<unknown, ResetError | LendingError>(
     connection,
     `reset projector ${quote(name)}`,
     async (sql, lend) => {
@@ -140,7 +140,7 @@ async function emptyModel(
   sql: Queryable,
   lend: Lend,
   projector: Projector,
-): Promise<Result<unknown, ResetError | TransactionError>> {
+): Promise<Result<unknown, ResetError | LendingError>> {
   if (projector.reset !== undefined) return await lend((tx) => projector.reset?.(tx));
   const tables = await resolveTables(sql, projector);
   if (tables.isErr()) return tables;

@@ -150,8 +150,8 @@ export function checkLeadership(options: LeadershipOptions): Result<void, Config
 /** Builds the error for a term that has ended under its runner. */
 export function leadershipLost(name: string, cause?: unknown): LeadershipLost {
   const message = `This runner no longer leads projector ${quote(name)}: its connection was ` +
-    "lost, another runner took over, or the projector was rebuilt. Nothing was applied twice. " +
-    "Run it again, or use superviseProjections.";
+    "lost, another runner took over, or the projector was rebuilt. Nothing was applied twice, " +
+    "and a new run goes on from its progress.";
   return { kind: "LeadershipLost", message, cause };
 }
 

@@ -26,12 +26,20 @@ export interface EventStoreOptions<Schemas extends EventSchemas = EventSchemas> 
   readonly lockTimeoutMs?: number;
 }
 
-/** The value in what a function returned, be that a Result or not. */
+/**
+ * The value in what a function returned, be that a Result or not.
+ *
+ * @internal
+ */
 export type ValueOf<Returned> = Returned extends Result<infer Value, unknown>
   ? Returned extends { readonly value: unknown } ? Value : never
   : Returned;
 
-/** The error in what a function returned, if that is a Result. */
+/**
+ * The error in what a function returned, if that is a Result.
+ *
+ * @internal
+ */
 export type FailureOf<Returned> = Returned extends Result<unknown, infer Failure>
   ? Returned extends { readonly error: unknown } ? Failure : never
   : never;
