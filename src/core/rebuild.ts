@@ -29,6 +29,20 @@ export function rebuildRefused(name: string, reason: string, cause?: unknown): C
   return { ...configuration(message), cause };
 }
 
+/** Builds the error for a rebuild that the live projector has fallen behind. */
+export function resetMeanwhile(name: string): ConfigurationError {
+  return rebuildRefused(name, "it was reset meanwhile. Rebuild again, which starts afresh");
+}
+
+/** Rewords a failure to lead a rebuild, for which standing by is no way out. */
+export function asRebuildBusy<Error extends ErrorOf<string>>(name: string, error: Error): Error {
+  if (error.kind !== "LeadershipBusy") return error;
+  const message = `A rebuild of projector ${
+    quote(name)
+  } is running. Wait for it, or cancel it first.`;
+  return { ...error, message };
+}
+
 /** Checks what a rebuild needs beyond what a run does. */
 export function checkRebuild(
   { name, tables }: Projector,

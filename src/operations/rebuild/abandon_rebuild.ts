@@ -8,6 +8,7 @@ import type {
   LeadershipLost,
 } from "../../core/errors.ts";
 import type { Projector } from "../../core/projector.ts";
+import { asRebuildBusy } from "../../core/rebuild.ts";
 import { asRebuild } from "../../core/rebuild_name.ts";
 import { blameDatabase, lendingTransaction } from "../../projection/lending_transaction.ts";
 import { type LeadershipOptions, takeLeadership } from "../../projection/take_leadership.ts";
@@ -29,7 +30,7 @@ export async function abandonRebuild(
   if (valid.isErr()) return err(valid.error);
   // Every rebuild leads lane 0, however many lanes it has.
   const taken = await takeLeadership(asRebuild(projector), { ...options, lane: 0 });
-  if (taken.isErr()) return err(taken.error);
+  if (taken.isErr()) return err(asRebuildBusy(projector.name, taken.error));
   const leader = taken.value;
   const { destination, connection } = leader;
   const doing = `abandon the rebuild of projector ${quote(projector.name)}`;

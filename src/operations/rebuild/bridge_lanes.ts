@@ -39,7 +39,7 @@ export async function bridgeLanes(
   rebuild: Rebuild,
   live: readonly Progress[],
 ): Promise<Result<Bridge, RunError | SwapDelayed>> {
-  const { projector, shadow, leaders: [{ destination }] } = rebuild;
+  const { projector, shadow, leaders: [{ destination, connection }] } = rebuild;
   const [first, last] = spanOf(live);
   let bridge: Bridge = { count: 0, afterCommit: [] };
   if (splitsAlike(projector, live) || first.position === last.position) return ok(bridge);
@@ -51,7 +51,7 @@ export async function bridgeLanes(
   ): Promise<Result<never, RunError | SwapDelayed>> {
     const slowest = live.findIndex(({ cursor }) => cursor === first);
     const running = await query(
-      destination.sql,
+      connection.sql,
       `select from ${identifier(destination.schema)}.leadership
        where projector = $1 and lane = $2::int and led`,
       [projector.name, slowest],

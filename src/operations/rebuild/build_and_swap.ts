@@ -18,7 +18,7 @@ import { runAfterCommit } from "../../projection/after_commit.ts";
 import { progressRows } from "../../projection/progress_rows.ts";
 import { followLive, type Rebuild } from "./follow_live.ts";
 import { describeHolders, outlastSnapshots } from "./old_snapshots.ts";
-import { qualified } from "./shadow.ts";
+import { qualified, type Shadow } from "./shadow.ts";
 import { type Swapped, trySwap } from "./try_swap.ts";
 
 /** How a rebuild ended well. Its counts take in the rebuild and the run that followed the swap. */
@@ -67,10 +67,7 @@ export async function buildAndSwap(
   async function attemptSwap(attempt: number): Promise<Result<Swapped, Ended | SwapDelayed>> {
     const chased = await chase();
     if (chased.isErr()) return err(chased.error);
-    // The first readers of the new tables need statistics as much as the last readers of the old.
-    if (attempt === 1) {
-      await sql.unsafe(`analyze ${shadow.tables.map((table) => qualified(table, shadow.schema))}`);
-    }
+    if (attempt === 1) await analyze(connection, shadow);
     // Long transactions are waited out here, where the live projector does not have to wait too.
     const visible = await progressOf(leader.projector.name);
     const start = performance.now();
@@ -102,6 +99,14 @@ export async function buildAndSwap(
     report(error, attempt, delayMs);
     await sleep(delayMs, signal);
   }
+}
+
+// The new tables' first readers need statistics for their plans. Failing that, autovacuum will come.
+async function analyze(connection: GuardedConnection, { schema, tables }: Shadow): Promise<void> {
+  const names = tables.map((table) => qualified(table, schema));
+  await connection.transaction(async (tx) =>
+    ok(await tx.unsafe(`set local statement_timeout = 0; analyze ${names}`))
+  );
 }
 
 /** The later outcome, with the counts of both. */

@@ -20,7 +20,8 @@ const LIVE_USE = `(select sum(pg_stat_get_xact_tuples_inserted(id) + pg_stat_get
   + pg_stat_get_xact_tuples_updated(id)) from unnest($1::oid[]) id)`;
 
 const ENTER = `select ${LIVE_USE} as used,
-  set_config('search_path', quote_ident($2) || ', ' || current_setting('search_path'), true)`;
+  set_config('search_path',
+    concat_ws(', ', quote_ident($2), nullif(current_setting('search_path'), '')), true)`;
 
 // Whatever route a statement takes to a table, be it a trigger, a function or a view, it leaves a
 // lock on it until the transaction ends.

@@ -3,10 +3,11 @@ import type { RunError } from "../../core/errors.ts";
 import { joinLanes } from "../../core/halt.ts";
 import type { Progress } from "../../core/progress.ts";
 import type { Projector } from "../../core/projector.ts";
-import { limitsOf } from "../../core/rebuild.ts";
+import { limitsOf, resetMeanwhile, standingOf } from "../../core/rebuild.ts";
 import type { RunOutcome } from "../../core/run.ts";
 import type { Cursor, Source } from "../../core/source.ts";
 import type { Applier } from "../../projection/applier.ts";
+import { progressRows } from "../../projection/progress_rows.ts";
 import type { LaneRun } from "../../projection/run_lane.ts";
 import { runLanes } from "../../projection/run_projection.ts";
 import type { Leader } from "../../projection/take_leadership.ts";
@@ -36,6 +37,9 @@ export async function followLive(
 ): Promise<Result<RunOutcome, RunError>> {
   const { projector, leaders, shadow, source, observer } = rebuild;
   const limits = limitsOf(projector, live);
+  const [{ connection, destination, projector: { name } }] = leaders;
+  const built = await progressRows(connection.sql, destination.schema, name);
+  if (standingOf(built, limits) === "Ahead") return err(resetMeanwhile(projector.name));
   const plan = { ...rebuild.plan, mode: "batch" } as const;
   const wrap = (applier: Applier): Applier =>
     asReplay(confine(projector.name, shadow, { liveReads: true, otherWrites: true }, applier));

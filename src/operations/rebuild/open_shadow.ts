@@ -17,8 +17,8 @@ import { identifier, literal, query, type Queryable } from "../../postgres/query
 import type { Lend } from "../../projection/lender.ts";
 import {
   blameDatabase,
+  type LendingError,
   lendingTransaction,
-  type TransactionError,
 } from "../../projection/lending_transaction.ts";
 import { progressRows } from "../../projection/progress_rows.ts";
 import { resolveTables } from "../../projection/resolve_tables.ts";
@@ -39,7 +39,7 @@ import {
   shadowSchema,
 } from "./shadow.ts";
 
-type Failure = RunError | TransactionError;
+type Failure = RunError | LendingError;
 
 // SQL of the user's that names a live table queues its readers while it waits for the lock.
 const USER_LOCK_TIMEOUT = "50ms";
@@ -72,9 +72,9 @@ export async function openShadow(
     const obstacle = await obstacleOf(sql, tables) ?? await orphansOf(sql, projector, live, tables);
     if (obstacle !== undefined) return err(rebuildRefused(name, obstacle));
 
-    const [{ path, note }] = await query(
+    const [{ path, note }] = await query<{ path: string; note: string | null }>(
       sql,
-      `select current_setting('search_path') as path,
+      `select concat_ws(', ', $1, nullif(current_setting('search_path'), '')) as path,
          obj_description(to_regnamespace($1), 'pg_namespace') as note`,
       [schema],
     );
@@ -85,7 +85,7 @@ export async function openShadow(
     if (note !== wanted || standingOf(built, limitsOf(projector, live)) === "Ahead") {
       await dropShadow(sql, schema);
       await copyTables(sql, shadow, description, wanted);
-      await setLocal(sql, "search_path", `${identifier(schema)}, ${path}`);
+      await setLocal(sql, "search_path", path);
       const shaped = await shape(sql, lend, projector, shadow, alter);
       if (shaped.isErr()) return err(shaped.error);
       // Last, or the locks that this takes would pass for the user's.
@@ -177,7 +177,11 @@ async function shape(
     (shadows.length < shadow.tables.length
       ? "alter or reset dropped or renamed one of its tables. Change only what is in them"
       : await leftoverOf(sql, shadow.schema, shadows)) ??
-    await obstacleOf(sql, shadows);
+    await obstacleOf(sql, shadows) ??
+    // A grant takes no lock that would give it away.
+    ((await describeTables(sql, shadow.tables)).fingerprint === shadow.copied
+      ? undefined
+      : "alter or reset changed its live tables. Name them without a schema");
   return problem === undefined ? ok() : err(rebuildRefused(name, problem));
 }
 

@@ -1,7 +1,7 @@
 import { err, ok, type Result } from "neverthrow";
 import type { RunError } from "../../core/errors.ts";
 import type { Projector } from "../../core/projector.ts";
-import { checkRebuild, swapBackoff } from "../../core/rebuild.ts";
+import { asRebuildBusy, checkRebuild, swapBackoff } from "../../core/rebuild.ts";
 import { asRebuild } from "../../core/rebuild_name.ts";
 import { sleep } from "../../postgres/alarm.ts";
 import { guardedConnection, SILENCE_TIMEOUT_MS } from "../../postgres/guarded_connection.ts";
@@ -51,8 +51,8 @@ export async function rebuildProjection(
     const connection = guardedConnection(destination.sql, { timeoutMs });
     return await buildAndSwap(rebuild, connection).finally(connection.close);
   });
-  if (rebuilt.isErr() || !rebuilt.value.swapped) return rebuilt;
-  return await carryOn(projector, options, rebuilt.value);
+  if (rebuilt.isErr()) return err(asRebuildBusy(projector.name, rebuilt.error));
+  return rebuilt.value.swapped ? await carryOn(projector, options, rebuilt.value) : rebuilt;
 }
 
 async function carryOn(

@@ -4,7 +4,7 @@ import type { RunError } from "../../core/errors.ts";
 import {
   checkSameLog,
   limitsOf,
-  rebuildRefused,
+  resetMeanwhile,
   spanOf,
   standingOf,
   type SwapDelayed,
@@ -41,8 +41,8 @@ export interface SwapAttempt<Ended> {
 // Longer than deadlock_timeout, after which the server has autovacuum make way.
 const LOCK_TIMEOUT = "5s";
 
-// A lock that was not free, a deadlock, and progress from a first run that has just begun.
-const GAVE_WAY = ["55P03", "40P01", "23505"];
+// A wait for a lock that timed out or deadlocked, and progress from a first run that has just begun.
+const GAVE_WAY = ["55P03", "57014", "40P01", "23505"];
 
 /**
  * Holds the live projector, draws level with it, and swaps tables and progress, all or nothing.
@@ -82,11 +82,7 @@ export async function trySwap<Ended extends { readonly kind: string }>(
         checkSameLog(live, built[0].identity)
       );
       if (ours.isErr()) return err(ours.error);
-      if (standingOf(built, limits) !== "Level") {
-        return err(
-          rebuildRefused(name, "it was reset meanwhile. Rebuild again, which starts afresh"),
-        );
-      }
+      if (standingOf(built, limits) !== "Level") return err(resetMeanwhile(name));
       const bridge = await bridgeLanes(sql, lend, rebuild, live);
       if (bridge.isErr()) return err(bridge.error);
       const { position } = bridge.value.end ?? spanOf(built)[0];
