@@ -1,9 +1,9 @@
 import { OBSTACLES } from "../../src/core/adoption.ts";
-import type { FittedTable, TableColumn } from "../../src/core/fit_layout.ts";
+import type { FittedTable } from "../../src/core/fit_layout.ts";
 import { literal } from "../../src/postgres/query.ts";
-import { ON_INDEX, readsSql } from "../store/001_reads.ts";
-import { columnOf, inStream, keyNames, sameKey, tableName } from "./001_columns.ts";
-import { FORGOTTEN } from "./001_history.ts";
+import { readsSql } from "../store/001_reads.ts";
+import { columnOf, keyNames, sameKey, tableName } from "./001_columns.ts";
+import { pagesSql, payloadTexts } from "./001_pages.ts";
 
 /** The SQLSTATE of a read that met an obstacle. The error's detail names which. */
 export const OBSTRUCTED = "TM010";
@@ -11,10 +11,8 @@ export const OBSTRUCTED = "TM010";
 /** The view `events`, the store's own readers on top of it, and what stops them. */
 export function adoptedReadsSql(schema: string, table: FittedTable): string {
   const { data, metadata } = table.columns;
+  const same = sameKey(table, "t", "n");
   const keys = keyNames(table);
-  const key = table.key.map(columnOf);
-  const text = (value: string, column?: TableColumn): string =>
-    column?.type === "bytea" ? `${schema}.utf8(${value})` : `${value}::text`;
   return `
 create function ${schema}.checked_utf8(bytes bytea) returns text
 language plpgsql stable strict as $fn$
@@ -30,25 +28,19 @@ create function ${schema}.utf8(bytes bytea) returns text language sql stable
 return case when octet_length(encode(bytes, 'escape')) = octet_length(bytes)
   then convert_from(bytes, 'UTF8') else ${schema}.checked_utf8(bytes) end;
 
+create view ${schema}.payloads as
+select ${table.key.map((column, index) => `${columnOf(column)} as ${keys[index]}`).join(", ")},
+  ${columnOf(data!)} as data, ${metadata ? columnOf(metadata) : "null::text"} as metadata
+from only ${tableName(table)} t;
+
 -- "distinct on" leaves the planner one way to join, by a look-up for each event, and lets it drop
 -- the join from a query that reads no payload.
-create view ${schema}.events as
-select n.position, n.id, n.stream, n.version, n.type, n.recorded_at, n.size,
-  case when n.deleted and n.type = ${FORGOTTEN} then 'null' else ${
-    text("t.data", data)
-  } end as data,
-  ${
-    metadata?.type === "bytea"
-      ? `case when t.metadata <> '' then coalesce(${text("t.metadata", metadata)}, '') end`
-      : `nullif(t.metadata::text, '')`
-  } as metadata
+create view ${schema}.events (position, id, stream, version, type, recorded_at, size, data, metadata)
+as select n.position, n.id, n.stream, n.version, n.type, n.recorded_at, n.size,
+  ${payloadTexts(schema, table)}
 from ${schema}.numbered n left join lateral (
-  select distinct on (${key.join(", ")})
-    ${key.map((column, index) => `${column} as ${keys[index]}`).join(", ")},
-    ${columnOf(data!)} as data, ${metadata ? columnOf(metadata) : "null::text"} as metadata
-  from only ${tableName(table)} t
-  where ${key.map((column, index) => `${column} = n.${keys[index]}`).join(" and ")}
-) t on ${sameKey(table, "t", "n")} and not n.deleted;
+  select distinct on (${keys.join(", ")}) * from ${schema}.payloads t where ${same}
+) t on ${same} and not n.deleted;
 
 ${readsSql(schema)}
 
@@ -94,44 +86,5 @@ begin
   return ${schema}.server_epoch();
 end $fn$;
 
-${readStreamSql(schema)}`;
-}
-
-// The caller pages by version, from 1. Here versions may repeat or lie below 1, so a page never
-// ends inside a version, and those below 1 go with version 1.
-function readStreamSql(schema: string): string {
-  const inName = `from ${schema}.numbered n where ${inStream("name")}`;
-  const page = (range: string, order: string, between: string): string => `
-    select (array_agg(p.version order by p.version ${
-    order === "asc" ? "desc" : "asc"
-  }))[1] into edge
-    from (
-      select n.version,
-        sum(n.size) over (order by n.version ${order} rows unbounded preceding) - n.size as before
-      ${inName} and n.version ${range} order by n.version ${order} limit max_events
-    ) p where p.before < max_bytes;
-    if edge is null then return; end if;
-    return query
-    select e.position, e.id::text, e.stream::text, e.version, e.type::text, e.data, e.metadata,
-      floor(extract(epoch from e.recorded_at) * 1000)::bigint, null::bigint
-    from ${schema}.events e
-    where ${inStream("name").replaceAll("n.stream", "e.stream")} and e.version between ${between}
-    order by e.version ${order}, e.position ${order};`;
-  const from = (version: string): string =>
-    `case when ${version} > 1 then ${version} else -9223372036854775808 end`;
-  return `
-create or replace function ${schema}.read_stream(
-  name text, start bigint, backwards boolean, max_events bigint, max_bytes bigint
-) returns setof ${schema}.event_row language plpgsql stable ${ON_INDEX} as $fn$
-declare
-  head ${schema}.event_row;
-  edge bigint;
-begin
-  perform ${schema}.check_obstacle();
-  select n.version into head.version ${inName} order by n.version desc limit 1;
-  return next head;
-  if backwards then ${page("<= start", "desc", `${from("edge")} and start`)}
-  else ${page(`>= ${from("start")}`, "asc", `${from("start")} and greatest(edge, 1)`)}
-  end if;
-end $fn$;`;
+${pagesSql(schema, table)}`;
 }

@@ -1,5 +1,6 @@
 import type { FittedTable } from "../../src/core/fit_layout.ts";
 import { announcedSetting, positions, wakeUp } from "../store/001_order.ts";
+import { ON_INDEX } from "../store/001_reads.ts";
 import { REPLICA } from "./001_attach.ts";
 import {
   FOLLOWED,
@@ -13,7 +14,7 @@ import {
 
 // Writers need no rights in the schema, and nothing on their search_path is ever run.
 const TRIGGER = `returns trigger language plpgsql security definer
-set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off`;
+set search_path = pg_catalog, pg_temp ${ON_INDEX}`;
 
 /** The functions that run in the writers' transactions. */
 export function triggersSql(schema: string, table: FittedTable): string {
@@ -89,7 +90,7 @@ begin
   -- A transaction that has notified cannot be prepared.
   if current_setting('tidemark.notify', true) = 'off'
     or current_setting('max_prepared_transactions') <> '0'
-    and coalesce(current_query() ~* 'prepare\\s+transaction', true)
+    and coalesce(current_query() ~* 'prepare[[:space:]]+transaction', true)
   then
     return null;
   end if;
@@ -112,9 +113,9 @@ declare
   becomes record;
 begin
   if tg_op = 'TRUNCATE' then
-    update ${numbered} set deleted = true where not deleted;
     insert into ${schema}.changes (deleted, truncated)
     select true, true from ${schema}.adoption where not complete;
+    update ${numbered} set deleted = true where not deleted;
     return null;
   end if;
   select * into was from ${schema}.place(old);

@@ -12,6 +12,7 @@ import {
 import { check, functionProblem, integerProblem } from "../../core/checks.ts";
 import { quote } from "../../core/describe.ts";
 import type { AccessError, NotMigrated } from "../../core/errors.ts";
+import { signalProblem } from "../../core/operation_checks.ts";
 import { shield } from "../../core/observer.ts";
 import {
   type GuardedConnection,
@@ -47,9 +48,7 @@ export async function migrateAdoption(
   const usable = check(
     integerProblem("giveUpAfterMs", options.giveUpAfterMs, 0),
     onProgress === undefined ? undefined : functionProblem("onProgress", onProgress),
-    signal === undefined || signal instanceof AbortSignal
-      ? undefined
-      : "signal must be an AbortSignal.",
+    signalProblem(signal),
   );
   if (usable.isErr()) return usable;
   let opened: GuardedConnection | undefined;

@@ -44,7 +44,7 @@ function dropScript(schema: string): string {
 declare
   made constant boolean := (select made_schema from ${schema}.adoption for update);
 begin
-  drop function ${schema}.server_epoch;
+  drop function ${schema}.server_epoch, ${schema}.check_page;
   drop trigger settle on ${schema}.numbered;
   ${drops.join("\n")}
   begin
