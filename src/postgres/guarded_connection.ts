@@ -20,6 +20,8 @@ export type Uncommitted<Failure> =
 /**
  * A connection of our own, for holding locks while user code runs. The server drops it when this
  * process falls silent, this process drops it when the server does, and it never reconnects.
+ *
+ * @internal
  */
 export interface GuardedConnection {
   /** For statements outside a transaction. */
@@ -68,6 +70,9 @@ export function guardSettings(timeoutMs: number, scope: "transaction" | "session
 
 const BEATS_PER_TIMEOUT = 4;
 
+// The driver would say that the client was ended, which of a user's client means for good.
+const LOST = { code: "CONNECTION_CLOSED", message: "the connection was lost" };
+
 /** Makes a {@link GuardedConnection} to the server behind the user's client. */
 export function guardedConnection(user: Client, options: GuardOptions): GuardedConnection {
   const { timeoutMs, whileIdle = (sql) => ping(sql).then(() => true) } = options;
@@ -104,6 +109,7 @@ export function guardedConnection(user: Client, options: GuardOptions): GuardedC
   async function transaction<Value, Failure>(
     work: (tx: postgres.TransactionSql) => Promise<Result<Value, Failure>>,
   ): Promise<Result<Value, Uncommitted<Failure>>> {
+    if (lost.signal.aborted) return err({ kind: "RolledBack", cause: LOST });
     const current: typeof open = open = {};
     let running: Promise<Result<Value, Failure>> | undefined;
     let result: Result<Value, Failure> | undefined;
