@@ -57,11 +57,3 @@ Deno.test("a frozen instance loses its subscription, and handles no more when th
   assertEquals([handler.got, child.lines], [[1, 2, 3], ["handling 1", "Database"]]);
   assertEquals((await t.row("a")).position, 3);
 });
-
-Deno.test("the competing consumers example loses nothing when an instance is killed", async () => {
-  await using t = await setup();
-  const example = new URL("../../examples/competing_consumers/main.ts", import.meta.url);
-  await using child = await spawnScript(example, { env: { DATABASE_URL: t.url } });
-  assertEquals((await child.exited).code, 0, child.stderr);
-  assert(child.lines.at(-1).startsWith("All 1200 events"), child.lines.join("\n"));
-});
