@@ -1,4 +1,4 @@
-import { assert, assertEquals } from "@std/assert";
+import { assertEquals } from "@std/assert";
 import { hasNode, spawnScript, startProxy } from "../../tools/faults/mod.ts";
 import { unwrap } from "../support/mod.ts";
 import { range, recorder, setup } from "./setup.ts";
