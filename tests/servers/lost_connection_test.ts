@@ -1,8 +1,12 @@
 import { assertEquals } from "@std/assert";
 import { ok } from "neverthrow";
+import { projectionStore } from "@tidemark/postgres";
+import { rebuildProjection } from "../../src/operations/rebuild/rebuild_projection.ts";
 import { databaseError } from "../../src/postgres/database_error.ts";
 import { guardedConnection } from "../../src/postgres/guarded_connection.ts";
-import { testDatabase, until, unwrapErr } from "../support/mod.ts";
+import { record } from "../projection/setup.ts";
+import { testDatabase, until, unwrap, unwrapErr } from "../support/mod.ts";
+import { recorder, system } from "./setup.ts";
 
 Deno.test("a lock connection that was lost while idle is trouble that passes", async () => {
   await using db = await testDatabase();
@@ -14,4 +18,24 @@ Deno.test("a lock connection that was lost while idle is trouble that passes", a
 
   const { cause } = unwrapErr(await connection.transaction(() => Promise.resolve(ok())));
   assertEquals(databaseError("go on", cause).transient, true);
+});
+
+Deno.test("a rebuild that loses its idle connection says to run it again, and resumes", async () => {
+  await using db = await testDatabase();
+  await using t = system({ source: db.url, destination: db.url });
+  await t.migrate();
+  await t.add([1, 2]);
+  unwrap(await t.catchUp());
+
+  const named = db.connect({ connection: { application_name: "rebuild" } });
+  const cutting = recorder({
+    apply: (event, { tx }) =>
+      db.sql`select pg_terminate_backend(pid, 60000) from pg_stat_activity
+        where datname = current_database() and application_name = 'rebuild' and state = 'idle'`
+        .then(() => record(tx, event)),
+  });
+  const run = { ...t.run, destination: projectionStore(named) };
+  unwrapErr(await rebuildProjection(cutting, run), "LeadershipLost");
+  assertEquals(unwrap(await rebuildProjection(recorder(), run)).swapped, true);
+  assertEquals(await t.effects(), [1, 2]);
 });

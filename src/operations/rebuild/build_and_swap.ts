@@ -16,6 +16,7 @@ import { databaseError } from "../../postgres/database_error.ts";
 import type { GuardedConnection } from "../../postgres/guarded_connection.ts";
 import { runAfterCommit } from "../../projection/after_commit.ts";
 import { progressRows } from "../../projection/progress_rows.ts";
+import { leadershipLost } from "../../projection/take_leadership.ts";
 import { followLive, type Rebuild } from "./follow_live.ts";
 import { describeHolders, outlastSnapshots } from "./old_snapshots.ts";
 import { qualified, type Shadow } from "./shadow.ts";
@@ -84,7 +85,11 @@ export async function buildAndSwap(
 
   for (let attempt = 1;; attempt++) {
     const tried = await attemptSwap(attempt).catch((cause) =>
-      err(databaseError(`rebuild projector ${quote(name)}`, cause))
+      err(
+        connection.lost.aborted
+          ? leadershipLost(name, cause)
+          : databaseError(`rebuild projector ${quote(name)}`, cause),
+      )
     );
     if (tried.isOk()) {
       const { position, count, afterCommit } = tried.value;
