@@ -77,6 +77,17 @@ export function revisionProblem(
   return `its columns would change while the old code could still run. Raise its revision above ${built}`;
 }
 
+/** Why a projector's tables may hold rows that no replay of its events gives, if they may. */
+export function foreignRowsOf({ reset }: Projector, live: readonly Progress[]): Problem {
+  if (live.length === 0) {
+    return "the projector has never run. Rebuild under the name of the one that wrote them, or replay";
+  }
+  if (reset !== undefined) {
+    return "reset may count on them. Have it insert the rows that the model starts with, or " +
+      "leave reset out if the table is meant to be empty";
+  }
+}
+
 /** All of a definition that decides what a rebuild builds. Work done under another is discarded. */
 export function definitionOf(projector: Projector, identity: Identity, alter = ""): string {
   const parts = projector as unknown as Record<string, unknown>;

@@ -157,6 +157,16 @@ Deno.test("the new tables start with what reset puts in them", async () => {
   assertEquals(await db.sum(), 120);
 });
 
+Deno.test("a table is not emptied of rows that reset keeps", async () => {
+  const counter = totals({
+    apply: (_, { tx }) => tx`update totals set total = total + 1`,
+    reset: (tx) => tx`update totals set total = 0`,
+  });
+  await using db = await setup({ more: "insert into totals values ('all', 0)", live: counter });
+  assertMatch(unwrapErr(await db.rebuild(counter), "Configuration").message, /lose all its rows/);
+  assertEquals(await db.sum(), 20);
+});
+
 Deno.test("the rebuild's dead letters replace the live ones", async () => {
   const skipping = (...positions) =>
     totals({

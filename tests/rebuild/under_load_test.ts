@@ -71,7 +71,7 @@ Deno.test("the new code's supervisor takes over from the old one's at the swap",
   const [old, next] = [version(1, { count: 2 }), version(2, { count: 2 })];
   await using db = await setup({ more, live: old });
   const stop = new AbortController();
-  const options = { ...db.options, signal: stop.signal, observer: {} };
+  const options = { ...db.options, signal: stop.signal, observer: { notify() {} } };
   const supervisors = [old, next].map((each) => superviseProjections([each], options));
   try {
     await using writer = repeat(() => db.append(3));

@@ -1,8 +1,11 @@
 import type { Problem } from "../../core/checks.ts";
 import { quote } from "../../core/describe.ts";
+import type { Progress } from "../../core/progress.ts";
+import type { Projector } from "../../core/projector.ts";
+import { foreignRowsOf } from "../../core/rebuild.ts";
 import { query, type Queryable } from "../../postgres/query.ts";
 import { OWNED_SEQUENCES } from "./describe_tables.ts";
-import { type LiveTable, oidsOf } from "./shadow.ts";
+import { type LiveTable, oidsOf, qualified, type Shadow } from "./shadow.ts";
 
 const own = (catalog: string, column: string): string =>
   `select '${catalog}'::regclass, oid from ${catalog} where ${column} = any ($1::oid[])`;
@@ -69,4 +72,22 @@ export async function leftoverOf(
   const [found] = await query(sql, LEFTOVERS, [oidsOf(shadows), schema]);
   return found && `alter or reset made ${quote(found.thing)}, which is not one of its tables. ` +
       "Create that before the rebuild";
+}
+
+/** Names a table that the swap would empty of rows which may not have come from events. */
+export async function lostRowsOf(
+  sql: Queryable,
+  projector: Projector,
+  live: readonly Progress[],
+  { schema, tables }: Shadow,
+): Promise<Problem> {
+  const why = foreignRowsOf(projector, live);
+  for (const table of why === undefined ? [] : tables) {
+    const emptied = await query(
+      sql,
+      `select where exists (table ${qualified(table)})
+         and not exists (table ${qualified(table, schema)})`,
+    );
+    if (emptied.length > 0) return `table ${quote(table.name)} would lose all its rows, and ${why}`;
+  }
 }

@@ -1,8 +1,7 @@
 import { err, ok, type Result } from "neverthrow";
-import type { Problem } from "../../core/checks.ts";
 import { describeCause, quote } from "../../core/describe.ts";
 import type { ConfigurationError, RunError } from "../../core/errors.ts";
-import { identityOf, type Progress } from "../../core/progress.ts";
+import { identityOf } from "../../core/progress.ts";
 import type { Projector } from "../../core/projector.ts";
 import {
   checkSameLog,
@@ -25,7 +24,7 @@ import { resolveTables } from "../../projection/resolve_tables.ts";
 import type { Leader } from "../../projection/take_leadership.ts";
 import { strayOf } from "./confine.ts";
 import { columnsOf, describeTables, type Description } from "./describe_tables.ts";
-import { leftoverOf, obstacleOf } from "./obstacles.ts";
+import { leftoverOf, lostRowsOf, obstacleOf } from "./obstacles.ts";
 import {
   digest,
   dropShadow,
@@ -69,7 +68,7 @@ export async function openShadow(
     const found = await findTables(sql, projector);
     if (found.isErr()) return err(found.error);
     const tables = found.value;
-    const obstacle = await obstacleOf(sql, tables) ?? await orphansOf(sql, projector, live, tables);
+    const obstacle = await obstacleOf(sql, tables);
     if (obstacle !== undefined) return err(rebuildRefused(name, obstacle));
 
     const [{ path, note }] = await query<{ path: string; note: string | null }>(
@@ -91,7 +90,8 @@ export async function openShadow(
       // Last, or the locks that this takes would pass for the user's.
       await forgetRebuild(sql, destination, name, ["progress", "dead_letters"]);
     }
-    const problem = revisionProblem(projector, live, await columnsChange(sql, shadow));
+    const problem = revisionProblem(projector, live, await columnsChange(sql, shadow)) ??
+      (live.length === 0 ? await lostRowsOf(sql, projector, live, shadow) : undefined);
     if (problem !== undefined) return err(rebuildRefused(name, problem));
     return (await holdTerm(sql, leader)).map(() => shadow);
   });
@@ -117,21 +117,6 @@ async function lookUp(sql: Queryable, names: readonly string[]): Promise<LiveTab
      order by place`,
     [JSON.stringify(names)],
   );
-}
-
-// With no progress to catch up to, the swap would put empty tables in place of these.
-async function orphansOf(
-  sql: Queryable,
-  { reset }: Projector,
-  live: readonly Progress[],
-  tables: readonly LiveTable[],
-): Promise<Problem> {
-  if (live.length > 0 || reset !== undefined) return;
-  for (const table of tables) {
-    if ((await query(sql, `select from ${qualified(table)} limit 1`)).length === 0) continue;
-    return `it has never run, yet table ${quote(table.name)} has rows. Rebuild under the name of ` +
-      "the projector that wrote them, or replay this one";
-  }
 }
 
 async function copyTables(

@@ -4,6 +4,7 @@ import type { RunError } from "../../core/errors.ts";
 import {
   checkSameLog,
   limitsOf,
+  rebuildRefused,
   resetMeanwhile,
   spanOf,
   standingOf,
@@ -16,6 +17,7 @@ import { blameDatabase, lendingTransaction } from "../../projection/lending_tran
 import { progressRows } from "../../projection/progress_rows.ts";
 import { type Bridge, bridgeLanes } from "./bridge_lanes.ts";
 import type { Rebuild } from "./follow_live.ts";
+import { lostRowsOf } from "./obstacles.ts";
 import { describeHolders, outlastSnapshots } from "./old_snapshots.ts";
 import { holdTerm, setLocal } from "./shadow.ts";
 import { steadyTables, swapProgress, swapTables } from "./swap.ts";
@@ -86,6 +88,8 @@ export async function trySwap<Ended extends { readonly kind: string }>(
       const bridge = await bridgeLanes(sql, lend, rebuild, live);
       if (bridge.isErr()) return err(bridge.error);
       const { position } = bridge.value.end ?? spanOf(built)[0];
+      const lost = await lostRowsOf(sql, projector, live, shadow);
+      if (lost !== undefined) return err(rebuildRefused(name, lost));
       await steadyTables(sql, shadow);
       await swapProgress(sql, destination, name, live, bridge.value.end);
       return (await swapTables(sql, name, shadow)).andThen(() => ok({ ...bridge.value, position }));
