@@ -21,6 +21,7 @@ export interface Advance {
   readonly seconds: number;
 }
 
+const SAVE_CURSOR = "\x1b7";
 const BAR_WIDTH = 20;
 const NAME_WIDTH = 20;
 const PLAIN_EVERY_MS = 10_000;
@@ -81,7 +82,14 @@ export async function withProgress<Value>(
     () => bar ?? warn(`${name}: ${advanceText(advance()).trim()}`),
     PLAIN_EVERY_MS,
   );
-  return await work({ notify }).finally(() => (clearInterval(plain), bar?.stop()));
+  try {
+    return await work({ notify });
+  } finally {
+    clearInterval(plain);
+    // The bar ends by going back to the saved cursor, which is above any line printed since.
+    if (bar !== undefined) process.stderr.write(SAVE_CURSOR);
+    bar?.stop();
+  }
 }
 
 /** Gives a listener that reports what is being retried, without repeating itself at once. */

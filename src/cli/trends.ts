@@ -17,7 +17,7 @@ export interface Trend {
 /** Notes a consumer's reading, and gives its trend once there is an earlier one. */
 export type Trends = (key: string, reading: Reading) => Trend | undefined;
 
-const LOOKS = 5;
+const LOOKS = 3;
 
 /** Makes {@link Trends} on a clock of milliseconds. */
 export function trends(now: () => number = () => performance.now()): Trends {

@@ -1,4 +1,4 @@
-import { assert, assertEquals, assertMatch } from "@std/assert";
+import { assert, assertEquals, assertMatch, assertRejects } from "@std/assert";
 import { eventBus, eventStore, projectionStore } from "../../mod.ts";
 import { eventcoreLayout } from "../../src/core/layout.ts";
 import { adoptTable } from "../../src/store/adopt/adopt_table.ts";
@@ -146,6 +146,8 @@ Deno.test("an adopted table needs no layout, and migrate leaves it working", asy
   await insert(1);
   unwrap(await adoptTable(db.sql, { layout: eventcoreLayout }).migrate());
   assertMatch((await db.succeed(["migrate"])).out, /adoption.*destination/s);
+  const { out: script } = await tidemark(["migrate", "--print"]);
+  await assertRejects(async () => await db.sql.unsafe(script));
   await insert(2);
   for (const args of [["read", "a"], ["tail"]]) {
     assertEquals((await db.json(args)).map(({ data }) => data.n), [1, 2]);

@@ -14,7 +14,7 @@ import { countSkipped } from "../skipped_events.ts";
 import { type Report, statusLines } from "../status_lines.ts";
 import { stopSignal } from "../stop_signal.ts";
 import { isLive, paint, print, warn } from "../terminal.ts";
-import { trends } from "../trends.ts";
+import { type Reading, trends } from "../trends.ts";
 
 interface StatusOptions {
   readonly json?: boolean;
@@ -63,11 +63,17 @@ async function watch(
   const signal = stopSignal({ quiet: true });
   const redraws = !json && isLive(process.stdout);
   const trendOf = trends();
+  const trended = <Each extends Reading>(key: string, each: Each): Each => ({
+    ...each,
+    ...trendOf(key, each),
+  });
   const withTrends = (report: Report): Report => ({
     ...report,
-    projectors: report.projectors.map((each) => ({ ...each, ...trendOf(`p${each.name}`, each) })),
-    subscriptions: report.subscriptions
-      .map((each) => ({ ...each, ...trendOf(`s${each.name}`, each) })),
+    projectors: report.projectors.map((each) => ({
+      ...trended(`projector ${each.name}`, each),
+      rebuild: each.rebuild && trended(`rebuild ${each.name}`, each.rebuild),
+    })),
+    subscriptions: report.subscriptions.map((each) => trended(`subscription ${each.name}`, each)),
   });
 
   function draw(lines: string[]): Promise<boolean> {
