@@ -61,6 +61,8 @@ Deno.test("the swap gives way to a reader that takes the tables in the other ord
   assertEquals(await db.sum(reader.tx), 20);
   await reader.commit();
   assert(unwrap(await running).swapped);
+  // It gave way before the server had to pick a victim, which could have been the reader.
+  assertEquals(observer.delays(/deadlock/), []);
 });
 
 Deno.test("a rebuild that waits for a reader can be cancelled, and resumed", async () => {
