@@ -1,7 +1,6 @@
 import { assertEquals } from "@std/assert";
 import { ok } from "neverthrow";
-import { projectionStore } from "@tidemark/postgres";
-import { rebuildProjection } from "../../src/operations/rebuild/rebuild_projection.ts";
+import { projectionStore, rebuildProjection } from "@tidemark/postgres";
 import { databaseError } from "../../src/postgres/database_error.ts";
 import { guardedConnection } from "../../src/postgres/guarded_connection.ts";
 import { record } from "../projection/setup.ts";

@@ -18,10 +18,8 @@ async function setup(side: "source" | "destination", client = {}) {
 }
 
 Deno.test("when the source stops forwarding, a deadline fires and work resumes", async () => {
-  await using parts = await setup("source", { max: 4 });
+  await using parts = await setup("source", { max: 1, cancel_timeout: 0.2 });
   const { t, far, proxy } = parts;
-  // Every connection of the pool is open, and so every one goes silent.
-  await Promise.all([1, 2, 3, 4].map(() => far.from`select pg_sleep(0.05)`));
   await using runner = supervise(far.run);
   await using listener = await subscribe(far.store, { silenceTimeoutMs: 1000 });
   await listener.saved((await t.add([1])).position);
@@ -36,7 +34,7 @@ Deno.test("when the source stops forwarding, a deadline fires and work resumes",
 
 for (const leadership of ["session", "lease"]) {
   Deno.test(`when the destination stops forwarding in mid-apply, work resumes (${leadership})`, async () => {
-    await using parts = await setup("destination");
+    await using parts = await setup("destination", { cancel_timeout: 0.2 });
     const { t, far, proxy } = parts;
     let calls = 0;
     const projector = recorder({

@@ -1,7 +1,12 @@
 import { assertEquals } from "@std/assert";
 import postgres from "postgres";
-import { eventBus, eventStore, projectionStore, runProjection } from "@tidemark/postgres";
-import { superviseProjections } from "../../src/operations/supervise/supervise_projections.ts";
+import {
+  eventBus,
+  eventStore,
+  projectionStore,
+  runProjection,
+  superviseProjections,
+} from "@tidemark/postgres";
 import { added, recorder } from "../projection/setup.ts";
 import { until, unwrap } from "../support/mod.ts";
 

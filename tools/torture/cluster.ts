@@ -70,5 +70,5 @@ export async function startCluster(): Promise<Cluster> {
 }
 
 function connect({ url }: LocalServer): postgres.Sql {
-  return postgres(url, { max: 4, onnotice() {} });
+  return postgres(url, { max: 4, backoff: () => 0.2, onnotice() {} });
 }

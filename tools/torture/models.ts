@@ -14,17 +14,17 @@ export interface Model {
   readonly kind: Projector["kind"];
   readonly leadership: "session" | "lease";
   readonly lanes: number;
-  /** Stream names start with three binary digits, so each digit here halves the selection. */
+  /** Stream names start with four binary digits, so each digit here halves the selection. */
   readonly prefix: string;
   readonly rebuilt: boolean;
 }
 
 // A rebuild mends whatever went wrong before it, so each kind also has a model that never gets one.
 export const models: readonly Model[] = ([
-  ["apply", "session", 1, "00", false],
+  ["apply", "session", 1, "000", false],
   ["statements", "lease", 2, "1", false],
   ["fold", "session", 2, "", false],
-  ["apply", "lease", 2, "010", true],
+  ["apply", "lease", 2, "0100", true],
   ["statements", "session", 3, "011", true],
   ["fold", "lease", 1, "1", true],
 ] as const).map(([kind, leadership, lanes, prefix, rebuilt]) => (

@@ -1,7 +1,7 @@
 // Rebuilds one model after another, while the runners keep the live ones going.
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { rebuildProjection } from "../../../src/operations/rebuild/rebuild_projection.ts";
+import { rebuildProjection } from "@tidemark/postgres";
 import { models, projectorOf } from "../models.ts";
 import {
   destination,

@@ -1,8 +1,7 @@
 // Runs the projectors, and reports which lanes it leads.
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Notice, runProjection } from "@tidemark/postgres";
-import { superviseProjections } from "../../../src/operations/supervise/supervise_projections.ts";
+import { type Notice, runProjection, superviseProjections } from "@tidemark/postgres";
 import { models, projectorOf } from "../models.ts";
 import {
   destination,

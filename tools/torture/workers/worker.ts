@@ -8,7 +8,12 @@ import type { Orders, Report } from "../protocol.ts";
 
 export const orders: Orders = JSON.parse(process.env.TORTURE_ORDERS!);
 
-const options = { connection: { application_name: orders.name }, onnotice() {} };
+// With the driver's own back-off, the pools would sit out up to 20 seconds after each crash.
+const options = {
+  connection: { application_name: orders.name },
+  backoff: () => 0.2,
+  onnotice() {},
+};
 export const sql = postgres(orders.source, options);
 export const store = eventStore(sql, { events });
 export const destination = projectionStore(postgres(orders.destination, options));

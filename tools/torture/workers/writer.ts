@@ -78,8 +78,8 @@ function withIds(writes: Writes): Writes {
 function compose(append: string): Writes {
   // A few streams are busy, so that appends meet each other's locks.
   const names = Array.from({ length: random.pick([1, 1, 1, 2, 5]) }, () => {
-    const group = random.between(0, 7).toString(2).padStart(3, "0");
-    return `${group}-${random.between(0, random.pick([3, 250, 250, 250]))}`;
+    const group = random.between(0, 15).toString(2).padStart(4, "0");
+    return `${group}-${random.between(0, random.pick([1, 120, 120, 120]))}`;
   });
   const streams = [...new Set(names)];
   const each = random.between(1, random.pick([1, 4, 12, 80]));
