@@ -56,5 +56,8 @@ export const MISUSE = {
   control: "it sent transaction-control SQL through tx, which only its lender may commit or roll " +
     "back. Use tx.savepoint() to undo a part",
   unrun: "it built a write and never ran it. Queries are lazy: await each one, or return it",
+  overlap: "a savepoint rolled back writes that were sent beside it. Run savepoints one at a " +
+    "time, with nothing else under way",
+  copy: "it left a COPY unfinished. Await the end of its stream",
   late: "it used tx after its event was over. Await every query before returning",
 } as const;

@@ -1,7 +1,8 @@
 import { err, ok, type Result } from "neverthrow";
 import type postgres from "postgres";
+import { sleep } from "./alarm.ts";
 import { ask } from "./ask.ts";
-import { isConnectionLoss, isServerError } from "./database_error.ts";
+import { codeOf, isConnectionLoss, isServerError } from "./database_error.ts";
 import { ownClient } from "./own_client.ts";
 import { type Client, query, type Queryable } from "./query.ts";
 
@@ -69,13 +70,14 @@ export function guardSettings(timeoutMs: number, scope: "transaction" | "session
 }
 
 const BEATS_PER_TIMEOUT = 4;
+const COPY_POLL_MS = 50;
 
 // The driver would say that the client was ended, which of a user's client means for good.
 const LOST = { code: "CONNECTION_CLOSED", message: "the connection was lost" };
 
 /** Makes a {@link GuardedConnection} to the server behind the user's client. */
 export function guardedConnection(user: Client, options: GuardOptions): GuardedConnection {
-  const { timeoutMs, whileIdle = (sql) => ping(sql).then(() => true) } = options;
+  const { timeoutMs, whileIdle = ping } = options;
   const lost = new AbortController();
   const sql = ownClient(user, { onclose: () => void close() });
   const prelude = `select pg_backend_pid() as pid, ${guardSettings(timeoutMs, "transaction")}`;
@@ -96,7 +98,7 @@ export function guardedConnection(user: Client, options: GuardOptions): GuardedC
   async function beat(): Promise<boolean> {
     if (open === undefined) return await whileIdle(sql);
     // While `begin` or `commit` is under way, this waits its turn on the client.
-    await ping(open.tx ?? sql);
+    while (!await ping(open?.tx ?? sql)) await sleep(COPY_POLL_MS, lost.signal);
     return true;
   }
 
@@ -140,19 +142,28 @@ export function guardedConnection(user: Client, options: GuardOptions): GuardedC
 }
 
 // An empty statement writes nothing, and is answered even in a transaction that has failed.
-async function ping(sql: Queryable): Promise<void> {
-  await sql.unsafe(";");
+// Gives `false` during a COPY, when nothing can be sent.
+async function ping(sql: Queryable): Promise<boolean> {
+  const pending = sql.unsafe(";");
+  // The driver fails a transaction in which any query rejected, so this one must not.
+  const inside = pending as unknown as Record<"resolve" | "reject", (value: unknown) => void>;
+  const { reject } = inside;
+  inside.reject = (cause) =>
+    codeOf(cause) === "COPY_IN_PROGRESS" ? inside.resolve(null) : reject.call(inside, cause);
+  return await pending !== null;
 }
 
 async function isWorking(user: Client, pid: string | undefined, ms: number): Promise<boolean> {
   if (pid === undefined) return false;
   const probe = ownClient(user);
+  // A login that has switched role sees no state, and the server ends its session if that idles.
   const rows = await ask(
     "check on a slow statement",
     query(
       probe,
       `select from pg_stat_activity
-       where pid = $1::int and state = 'active' and wait_event_type is distinct from 'Client'`,
+       where pid = $1::int and coalesce(state, 'active') = 'active'
+         and wait_event_type is distinct from 'Client'`,
       [pid],
     ),
     ms,

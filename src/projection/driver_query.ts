@@ -1,23 +1,31 @@
+import { readFile } from "node:fs/promises";
 import type postgres from "postgres";
+import { classifySql } from "../core/sql_text.ts";
 
 /**
  * A postgres.js 4 query from the inside. The driver's documented API has no way to see a query
  * between being built and being sent.
  */
 export interface DriverQuery {
-  /** The finished SQL. Reading it throws when a value cannot be sent. */
+  /** The finished SQL. Reading it fixes it, and throws when a value cannot be sent. */
   readonly text: string;
-  readonly strings: readonly string[];
+  /** Empty for a batch, and for a file until it is read. */
+  strings: readonly string[];
   readonly args: readonly unknown[];
   /** The queries of a batch. */
   readonly parts?: readonly DriverQuery[];
   /** Whether anything has asked for its result. */
   readonly executed: boolean;
+  /** Set on a cursor. */
+  readonly cursorRows?: number;
+  /** Set on a COPY, whose result is a stream. */
+  readonly streaming?: boolean;
   /** What the query gives itself to, a microtask after it is first awaited. */
   handler: (query: DriverQuery) => void;
+  resolve(result: unknown): void;
   reject(cause: unknown): void;
   /** `then` without the cost of a stack trace. */
-  watch(onDone: () => void, onFail: (cause: unknown) => void): Promise<void>;
+  watch(onDone: (result: unknown) => void, onFail: (cause: unknown) => void): Promise<void>;
 }
 
 /** Sees each query of a transaction. */
@@ -45,6 +53,20 @@ export function interceptQueries(scope: postgres.ISql, hooks: QueryHooks): postg
     return made;
   };
   const tx = intercepted(scope) as unknown as postgres.ISql;
+  // The driver would read the file after the hooks had seen its query, still empty.
+  const file = (path: string, ...args: unknown[]): DriverQuery => {
+    const made = (scope.file as Builder)(path, ...args) as DriverQuery;
+    const plain = (scope.unsafe("") as unknown as DriverQuery).handler;
+    made.handler = Object.assign((query: DriverQuery) => {
+      hooks.started(query);
+      readFile(path, "utf8").then((text) => {
+        query.strings = [text.replace(/^\ufeff/, "")];
+        sendIfAdmitted(hooks, plain, query);
+      }, (cause) => query.reject(cause));
+    }, plain);
+    hooks.built(made);
+    return made;
+  };
   const { types, typed, identifier, json } = scope;
   return Object.assign(tx, {
     types,
@@ -53,15 +75,30 @@ export function interceptQueries(scope: postgres.ISql, hooks: QueryHooks): postg
     json,
     unsafe: intercepted(scope.unsafe),
     batch: intercepted(scope.batch),
-    file: intercepted(scope.file),
+    file,
     notify: async (channel: string, payload: string) =>
       await tx`select pg_notify(${channel}, ${String(payload)})`,
   });
 }
 
-/** The SQL of each query that neither ran nor went, as a fragment, into one that did. */
-export function unrun(queries: readonly DriverQuery[]): string[] {
-  if (queries.every(({ executed }) => executed)) return [];
+/** Calls back when a query ends, and resolves after that. */
+export function watchQuery(
+  query: DriverQuery,
+  onDone: (result: unknown) => void,
+  onFail: (cause: unknown) => void,
+): Promise<void> {
+  if (query.cursorRows === undefined) return query.watch(onDone, onFail);
+  // A cursor that is iterated settles the iterator's promises, and never its own.
+  const { resolve, reject } = query;
+  return new Promise((done, fail) => {
+    query.resolve = (result) => (done(result), resolve.call(query, result));
+    query.reject = (cause) => (fail(cause), reject.call(query, cause));
+  }).then(onDone, onFail);
+}
+
+/** Whether a query that may write neither ran nor went, as a fragment, into one that did. */
+export function hasUnrunWrite(queries: readonly DriverQuery[]): boolean {
+  if (queries.every(({ executed }) => executed)) return false;
   const used = new Set<unknown>(queries.filter(({ executed }) => executed));
   // A set's iteration takes in what is added on the way.
   for (const value of used) {
@@ -69,11 +106,15 @@ export function unrun(queries: readonly DriverQuery[]): string[] {
       if (typeof part === "object" && part !== null && !ArrayBuffer.isView(part)) used.add(part);
     }
   }
-  return queries.filter((query) => !used.has(query)).map(sqlOf);
+  return queries.some((query) => !used.has(query) && mayWrite(query));
+}
+
+function mayWrite(query: DriverQuery): boolean {
+  if (query.parts !== undefined) return query.parts.some(mayWrite);
+  return query.strings.length === 0 || classifySql(sqlOf(query)) !== "other";
 }
 
 function sqlOf(query: DriverQuery): string {
-  if (query.parts !== undefined) return query.parts.map(sqlOf).join(";");
   const fill = (value: unknown): string => isQuery(value) ? sqlOf(value) : "$1";
   return query.strings.map((text, at) => at === 0 ? text : fill(query.args[at - 1]) + text).join(
     "",
@@ -84,13 +125,17 @@ function through(hooks: QueryHooks, send: DriverQuery["handler"]): DriverQuery["
   // The driver keeps its options on the handler.
   return Object.assign((query: DriverQuery) => {
     hooks.started(query);
-    try {
-      hooks.admit(query);
-    } catch (cause) {
-      return query.reject(cause);
-    }
-    send(query);
+    sendIfAdmitted(hooks, send, query);
   }, send);
+}
+
+function sendIfAdmitted(hooks: QueryHooks, send: DriverQuery["handler"], query: DriverQuery): void {
+  try {
+    hooks.admit(query);
+  } catch (cause) {
+    return query.reject(cause);
+  }
+  send(query);
 }
 
 function isQuery(value: unknown): value is DriverQuery {

@@ -6,13 +6,14 @@ import type { Cursor } from "../core/source.ts";
 import { codeOf, databaseError } from "../postgres/database_error.ts";
 import { identifier, query } from "../postgres/query.ts";
 import type { Lend } from "./lender.ts";
-import { lendingTransaction, type LendingError } from "./lending_transaction.ts";
+import { type LendingError, lendingTransaction } from "./lending_transaction.ts";
 import { type Leader, leadershipLost } from "./take_leadership.ts";
 
 /** How a fenced transaction can fail, besides by what its work gives. */
 export type FenceError = LendingError | LeadershipLost | ConfigurationError;
 
 const FENCE_CLOSED = "TM100";
+const ALREADY_FAILED = "25P02";
 
 /**
  * Commits what `work` writes together with progress moving to the cursor that it gives, or commits
@@ -62,6 +63,10 @@ export async function fencedTransaction<Failure>(
   }
   if (connection.lost.aborted || codeOf(refusal) === FENCE_CLOSED) {
     return err(leadershipLost(name, refusal ?? error?.cause));
+  }
+  // A loan swallowed an error that the driver does not pass on to a savepoint, such as a COPY's.
+  if (codeOf(refusal) === ALREADY_FAILED) {
+    return err({ kind: "Failed", index: undefined, cause: refusal });
   }
   return refusal === undefined ? result : err(databaseError(doing, refusal));
 }

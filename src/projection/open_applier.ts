@@ -50,7 +50,9 @@ function callApplier(
       };
       const applied = await lend((tx) => {
         const apply = (): unknown => projector.apply(event, { tx, afterCommit, replaying });
-        return observer?.around ? observed(observer, consumer, event, () => callUser(apply)) : apply();
+        return observer?.around
+          ? observed(observer, consumer, event, () => callUser(apply))
+          : apply();
       }, index);
       if (applied.isErr()) return err(applied.error);
       count++;

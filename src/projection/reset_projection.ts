@@ -16,7 +16,7 @@ import type { Projector } from "../core/projector.ts";
 import type { RunOutcome } from "../core/run.ts";
 import { identifier, query, type Queryable } from "../postgres/query.ts";
 import type { Lend } from "./lender.ts";
-import { lendingTransaction, type LendingError } from "./lending_transaction.ts";
+import { type LendingError, lendingTransaction } from "./lending_transaction.ts";
 import { openApplier } from "./open_applier.ts";
 import { progressRows } from "./progress_rows.ts";
 import { mayBeRewound, recordReplay } from "./record_replay.ts";

@@ -5,6 +5,7 @@ import type { AccessError, ConfigurationError, LeadershipBusy, RunError } from "
 import { haltOf, joinLanes } from "../core/halt.ts";
 import { laneCount } from "../core/lanes.ts";
 import { notify } from "../core/observer.ts";
+import { signalProblem } from "../core/operation_checks.ts";
 import type { Projector } from "../core/projector.ts";
 import { planRun, type RunOutcome, type RunPlan, type RunSettings } from "../core/run.ts";
 import type { Source } from "../core/source.ts";
@@ -52,6 +53,7 @@ export function checkRun(
         typeof options.source?.horizon === "function"
           ? nameProblem("A source's id", options.source.id)
           : 'source must be a Source, such as store.source("primary").',
+        signalProblem(options.signal),
       )
     )
     .andThen(() => planRun(projector, options));

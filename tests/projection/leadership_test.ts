@@ -156,3 +156,15 @@ for (const prepare of [false, true]) {
     },
   });
 }
+
+Deno.test("a slow statement keeps its leadership when the login switches to another role", async () => {
+  await using t = await setup();
+  await t.add([1]);
+  // Such a role, common with rotated logins, cannot see what its own sessions are doing.
+  const sql = t.db.connect({ connection: { role: "pg_database_owner" } });
+  await t.sql`grant usage on schema tidemark to pg_database_owner`;
+  await t.sql`grant all on all tables in schema tidemark to pg_database_owner`;
+  const apply = (_, { tx }) => tx`select pg_sleep(2.3)`;
+  const run = { ...t.run, destination: projectionStore(sql), leadershipTimeoutMs: 1500 };
+  assertEquals(unwrap(await runProjection(recorder({ apply }), run)).processed, 1);
+});

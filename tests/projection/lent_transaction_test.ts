@@ -17,6 +17,21 @@ const misuses = {
     "control",
   ],
   "sets a savepoint that could outlive its event": [(tx) => tx`savepoint a`, "control"],
+  "rolls back one of two savepoints that overlap": [
+    (tx) =>
+      Promise.allSettled(
+        [1, 0].map((by) => tx.savepoint((sp) => sp`insert into effects (n) values (1 / ${by})`)),
+      ),
+    "one at a time",
+  ],
+  "writes beside a savepoint that rolls back": [
+    (tx) =>
+      Promise.allSettled([
+        tx.savepoint((sp) => sp`select 1 / 0`),
+        tx`insert into effects (n) values (0)`,
+      ]),
+    "one at a time",
+  ],
   "forgets to await an insert": [(tx) => void tx`insert into effects (n) values (0)`, "never ran"],
   "forgets to await a batch": [(tx) => void tx.batch([tx`delete from effects`]), "never ran"],
   "returns an array of queries": [(tx) => [tx`delete from effects`], "never ran"],
@@ -66,6 +81,7 @@ Deno.test("savepoints, fragments and words that only look like control all work"
   const apply = async (event, { tx }) => {
     await tx.savepoint(async (sp) => {
       await sp`insert into effects (n) values (0)`;
+      await sp.savepoint((inner) => inner`insert into effects (n) values (0)`);
       await sp`select 1 / 0`;
     }).catch(ignore);
     const _unused = tx`and false`;

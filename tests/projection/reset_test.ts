@@ -82,3 +82,13 @@ Deno.test("replaying is true up to the old progress, through a crash and a secon
   unwrap(await runProjection(noting(), t.run));
   assertEquals([...seen.values()], [true, true, true, false]);
 });
+
+Deno.test("a signal that is no AbortSignal is refused before anything is reset", async () => {
+  await using t = await setup();
+  await t.add([1]);
+  unwrap(await runProjection(recorder(), t.run));
+  for (const call of [replayProjection, runProjection]) {
+    unwrapErr(await call(recorder(), { ...t.run, signal: new AbortController() }), "Configuration");
+  }
+  assertEquals(await t.effects(), [1]);
+});

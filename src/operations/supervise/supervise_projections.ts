@@ -1,7 +1,7 @@
 import { err, ok, Result } from "neverthrow";
 import { check } from "../../core/checks.ts";
 import type { AccessError, ConfigurationError, SchemaTooNew } from "../../core/errors.ts";
-import { projectorsProblem, signalProblem } from "../../core/operation_checks.ts";
+import { projectorsProblem } from "../../core/operation_checks.ts";
 import type { Projector } from "../../core/projector.ts";
 import { rebuildName } from "../../core/rebuild_name.ts";
 import { type Halted, halted, recoveryDelay } from "../../core/supervision.ts";
@@ -32,7 +32,7 @@ export async function superviseProjections(
   options: SuperviseOptions,
 ): Promise<Result<void, SuperviseError>> {
   const run = { ...options, mode: "continuous" } as const;
-  const plans = check(projectorsProblem(projectors), signalProblem(run.signal))
+  const plans = check(projectorsProblem(projectors))
     .andThen(() => Result.combine(projectors.map((projector) => checkRun(projector, run))));
   if (plans.isErr()) return err(plans.error);
 
