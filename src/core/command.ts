@@ -5,9 +5,9 @@ import type { DecidedEvent, Decider } from "./decider.ts";
 import { describeCause, quote } from "./describe.ts";
 import { configuration, type ConfigurationError, type ErrorOf } from "./errors.ts";
 import type { Envelope, Metadata } from "./event.ts";
-import { asResult } from "./outcome.ts";
+import { asResult, cameLate } from "./outcome.ts";
 import { backoff, type RetryPolicy, retryProblem } from "./retry.ts";
-import { toJson } from "./to_json.ts";
+import { isPlainObject, toJson } from "./to_json.ts";
 
 /** What a command reads, and how it is run. */
 export interface CommandOptions {
@@ -57,7 +57,7 @@ export function streamsRead({ streams }: CommandOptions): string[] {
 
 /** Checks a decider and a command's options. */
 export function commandProblem(decider: Decider<never, unknown>, options: CommandOptions): Problem {
-  const { idempotencyKey, retry } = options ?? {};
+  const { idempotencyKey, metadata = {}, retry } = options ?? {};
   const streams = streamsRead(options ?? {});
   return functionProblem("A decider's initial", decider?.initial) ??
     functionProblem("A decider's evolve", decider.evolve) ??
@@ -65,6 +65,7 @@ export function commandProblem(decider: Decider<never, unknown>, options: Comman
     (streams.length === 0 ? "streams must name at least one stream." : undefined) ??
     streams.map((stream) => nameProblem("A stream name", stream)).find(Boolean) ??
     (idempotencyKey === undefined ? undefined : nameProblem("idempotencyKey", idempotencyKey)) ??
+    (isPlainObject(metadata) ? undefined : "metadata must be a plain object.") ??
     retryProblem(retry);
 }
 
@@ -80,6 +81,7 @@ export function planCommand<Command, State>(
     const state = histories.flatMap(({ events }) => events)
       .sort((a, b) => a.position - b.position)
       .reduce((state, event) => decider.evolve(state, event), decider.initial());
+    if (cameLate(state)) return err(configuration("initial and evolve must not be async."));
     decided = asResult<readonly DecidedEvent[]>(decider.decide(command, state));
   } catch (cause) {
     const message = `The decider threw: ${describeCause(cause).replace(/\.$/, "")}.`;
@@ -90,6 +92,13 @@ export function planCommand<Command, State>(
     writes,
     refused,
   }));
+}
+
+/** The writes that only check that streams are still as they were read. */
+export function checksOf(histories: readonly History[]): Write[] {
+  // One read is one moment. Several are not, so even a decision to do nothing has them checked.
+  if (histories.length === 1) return [];
+  return histories.map(({ stream, version }) => ({ stream, expect: version, events: [] }));
 }
 
 /** The result of a command that had nothing to append or check. */
@@ -152,11 +161,13 @@ function writesFor(
   histories: readonly History[],
   metadata: Metadata | undefined,
 ): Result<Write[], ConfigurationError> {
-  if (!Array.isArray(decided) || decided.some((event) => typeof event?.type !== "string")) {
+  if (
+    cameLate(decided) || !Array.isArray(decided) ||
+    decided.some((event) => typeof event?.type !== "string")
+  ) {
     return err(configuration("decide must return ok([...events]) or err(refusal), synchronously."));
   }
-  // One read is one moment. Several are not, so even a decision to do nothing has them checked.
-  if (decided.length === 0 && histories.length === 1) return ok([]);
+  if (decided.length === 0) return ok(checksOf(histories));
   const versions = new Map(histories.map(({ stream, version }) => [stream, version]));
   const unwritten = new Map(versions);
   const only = histories.length === 1 ? histories[0].stream : undefined;
@@ -171,7 +182,9 @@ function writesFor(
       ));
     }
     if (writes.at(-1)?.stream !== stream) writes.push({ stream, expect, events: [] });
-    if (metadata !== undefined) event.metadata = { ...metadata, ...event.metadata };
+    const { metadata: own = {} } = event;
+    // Anything else is left as it is, for the append to refuse.
+    if (metadata !== undefined && isPlainObject(own)) event.metadata = { ...metadata, ...own };
     writes[writes.length - 1].events.push(event);
     versions.set(stream, expect + 1);
     unwritten.delete(stream);

@@ -10,7 +10,7 @@ import {
   refOf,
   type StoredEvent,
 } from "./event.ts";
-import { asResult } from "./outcome.ts";
+import { asResult, cameLate } from "./outcome.ts";
 
 /** Why a payload does not fit its type. */
 export interface Misfit {
@@ -29,6 +29,7 @@ export interface Decoding {
 }
 
 const FIRST_ISSUE = { abortEarly: true } as const;
+const UNLISTED = "its type is not in events";
 
 /**
  * Parses a stored event, upcasts it and checks it against its type's schema. Every call gives a
@@ -50,10 +51,12 @@ export function decodeEvent(
   const decoded = decode(decoding, stored);
   if (decoded.isOk()) return decoded as Result<Envelope, never>;
   const { reason, cause } = decoded.error;
+  const cure = reason === UNLISTED
+    ? "Add it, or select other types"
+    : "Change its schema or give it an upcast";
   return err({
     kind: "Decode",
-    message: `Cannot decode ${describeEvent(stored)}: ${reason}. Change its schema or give it an ` +
-      "upcast.",
+    message: `Cannot decode ${describeEvent(stored)}: ${reason}. ${cure}.`,
     event: refOf(stored),
     cause,
   });
@@ -61,12 +64,14 @@ export function decodeEvent(
 
 /** Gives an envelope's `data` as its type's upcast and schema leave it. */
 export function decodeData(events: EventSchemas, envelope: Envelope): Result<unknown, Misfit> {
-  if (!Object.hasOwn(events, envelope.type)) return err({ reason: "its type is not in events" });
+  if (!Object.hasOwn(events, envelope.type)) return err({ reason: UNLISTED });
   const entry = events[envelope.type];
   try {
-    const parsed = "upcast" in entry
-      ? safeParse(entry.schema, entry.upcast(envelope), FIRST_ISSUE)
-      : safeParse(entry, envelope.data, FIRST_ISSUE);
+    const upcasts = "upcast" in entry;
+    const data = upcasts ? entry.upcast(envelope) : envelope.data;
+    // A promise would fit a schema of optional properties, as an empty object.
+    if (cameLate(data)) return err({ reason: "an upcast must not be async" });
+    const parsed = safeParse(upcasts ? entry.schema : entry, data, FIRST_ISSUE);
     if (parsed.success) return ok(parsed.output);
     return err({ reason: describeIssue(parsed.issues[0], "data"), cause: parsed.issues });
   } catch (cause) {
@@ -110,8 +115,7 @@ function decodeByHand(decoding: Decoding, envelope: Envelope): Result<Envelope, 
     return err({ reason: `decode failed (${describeCause(decoded.error)})`, cause: decoded.error });
   }
   const event = decoded.value as Envelope | undefined;
-  if (event instanceof Promise) event.catch(() => {});
-  return typeof event?.type === "string"
+  return !cameLate(event) && typeof event?.type === "string"
     ? ok({ ...envelope, ...event })
     : err({ reason: "decode must return an event at once, such as { ...envelope, data }" });
 }

@@ -8,3 +8,9 @@ export function asResult<Value>(returned: Value | Result<Value, unknown>): Resul
   const isResult = typeof (returned as { isErr?: unknown } | null)?.isErr === "function";
   return isResult ? returned as Result<Value, unknown> : ok(returned as Value);
 }
+
+/** Whether a function that must answer at once gave a promise, whose rejection is then ignored. */
+export function cameLate(returned: unknown): boolean {
+  if (returned instanceof Promise) returned.catch(() => {});
+  return returned instanceof Promise;
+}

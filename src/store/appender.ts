@@ -10,7 +10,7 @@ import {
 import { columnsOf, resultsOf } from "../core/append_columns.ts";
 import { type CheckedAppend, checkWrites } from "../core/check_writes.ts";
 import { check } from "../core/checks.ts";
-import { configuration, type ConfigurationError, type DatabaseError } from "../core/errors.ts";
+import type { ConfigurationError, DatabaseError } from "../core/errors.ts";
 import type { EventSchemas, Metadata } from "../core/event.ts";
 import { notify, type Observer, shield } from "../core/observer.ts";
 import { isPlainObject, toJson } from "../core/to_json.ts";
@@ -20,7 +20,7 @@ import type { Client } from "../postgres/query.ts";
 import { allowanceMs, appendCall, replyIn } from "./append_call.ts";
 import { appendQueue } from "./append_queue.ts";
 import { writeDeadline } from "./await_commit.ts";
-import { type CallerTransaction, transactionProblem } from "./caller_transaction.ts";
+import { type CallerTransaction, txOptionProblem } from "./caller_transaction.ts";
 import { newId } from "./new_id.ts";
 import { type AppendResult, poolAppender, streamsOf } from "./pool_appender.ts";
 
@@ -75,7 +75,7 @@ export function appender(
   return async (writes, options) => {
     const started = observer === undefined ? 0 : performance.now();
     const tx = options?.tx;
-    const checked = checkOptions(options).andThen(() => context.usable).andThen(() =>
+    const checked = check(txOptionProblem(options)).andThen(() => context.usable).andThen(() =>
       checkWrites(writes, {
         events,
         stamp: observer && stampOf(observer),
@@ -107,14 +107,6 @@ export function appender(
     }
     return result;
   };
-}
-
-function checkOptions(options: AppendOptions | undefined): Result<void, ConfigurationError> {
-  // `append(writes, tx)` would otherwise commit outside the transaction that it seems to be in.
-  if (typeof options === "function") {
-    return err(configuration("Pass the transaction to append as { tx }."));
-  }
-  return check(transactionProblem(options?.tx));
 }
 
 // An observer may not fail an append, so a stamp that is not JSON is left out.

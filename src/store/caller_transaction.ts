@@ -5,8 +5,10 @@ import type { Transaction } from "../core/transaction.ts";
 /** An open transaction: the one from `sql.begin`, or one that Tidemark lent. */
 export type CallerTransaction = Transaction | postgres.TransactionSql<Record<never, never>>;
 
-/** Checks a `tx` option. On a plain client, an append would commit by itself. */
-export function transactionProblem(tx: CallerTransaction | undefined): Problem {
+/** Checks a `tx` option. A slip here would run a call outside the transaction it seems to be in. */
+export function txOptionProblem(options?: { readonly tx?: CallerTransaction }): Problem {
+  if (typeof options === "function") return "Pass the transaction as { tx }.";
+  const tx = options?.tx;
   if (tx === undefined) return;
   if (typeof tx?.savepoint !== "function" || typeof tx.unsafe !== "function") {
     return "tx must be the transaction that sql.begin or store.transaction lends, not a client. " +

@@ -10,7 +10,7 @@ import { ask } from "../postgres/ask.ts";
 import type { EventLog } from "../postgres/event_log.ts";
 import type { SchemaGuard } from "../postgres/migrate.ts";
 import { type Client, identifier, query } from "../postgres/query.ts";
-import { type CallerTransaction, transactionProblem } from "./caller_transaction.ts";
+import { type CallerTransaction, txOptionProblem } from "./caller_transaction.ts";
 import { orderedLog } from "./ordered_log.ts";
 import { eventIn, type EventRow } from "./sql_values.ts";
 
@@ -60,7 +60,8 @@ export interface LogPage<Event = Envelope> {
 }
 
 /** The reading half of a store. With `events`, everything is upcast and checked on the way out. */
-export interface EventReader<Schemas extends EventSchemas = EventSchemas> extends EventLog {
+export interface EventReader<Schemas extends EventSchemas = EventSchemas>
+  extends EventLog<Schemas> {
   /** Reads a stream into memory. It includes every append acknowledged before the call. */
   readStream(
     stream: string,
@@ -118,7 +119,7 @@ export function eventReader<Schemas extends EventSchemas>(
       choiceProblem("direction", direction, ["forwards", "backwards"]),
       integerProblem("from", options.from, 0, MAX),
       integerProblem("limit", options.limit, 0, MAX),
-      transactionProblem(tx),
+      txOptionProblem(options),
     );
     const ready = usable.isErr() ? usable : await guard(tx);
     if (ready.isErr()) return yield err(ready.error);
@@ -193,6 +194,7 @@ export function eventReader<Schemas extends EventSchemas>(
   const reader: EventReader = {
     sql,
     schema,
+    events: context.events,
     observer,
     source: (id) => ({ id, ...log }),
     async readStream(stream, options) {
@@ -214,5 +216,5 @@ export function eventReader<Schemas extends EventSchemas>(
     },
     iterateAll: (options = {}) => oneByOne(logPages(options, PAGE_EVENTS)) as never,
   };
-  return reader as EventReader<Schemas>;
+  return reader as unknown as EventReader<Schemas>;
 }

@@ -33,16 +33,19 @@ export interface EventStoreOptions<Schemas extends EventSchemas = EventSchemas> 
  */
 export type ValueOf<Returned> = Returned extends Result<infer Value, unknown>
   ? Returned extends { readonly value: unknown } ? Value : never
+  : Returned extends readonly (infer Item)[]
+    ? [Item] extends [Awaited<Item>] ? Returned : Awaited<Item>[]
   : Returned;
 
 /**
- * The error in what a function returned, if that is a Result.
+ * The error in what a function returned, if that is a Result or an array with some.
  *
  * @internal
  */
-export type FailureOf<Returned> = Returned extends Result<unknown, infer Failure>
-  ? Returned extends { readonly error: unknown } ? Failure : never
-  : never;
+export type FailureOf<Returned> =
+  (Returned extends readonly (infer Item)[] ? Awaited<Item> : Returned) extends infer One
+    ? One extends { readonly error: unknown } & Result<unknown, unknown> ? One["error"] : never
+    : never;
 
 /** An append-only log of events in streams. It has nothing to close: end the client instead. */
 export interface EventStore<Schemas extends EventSchemas = EventSchemas>
@@ -59,7 +62,7 @@ export interface EventStore<Schemas extends EventSchemas = EventSchemas>
   ): Promise<Result<Appended, AppendError<Schemas>>>;
   /**
    * Lends a read committed transaction for appends and your own SQL. It commits when `work`
-   * returns, and rolls back when `work` throws or returns an `Err`.
+   * returns, and rolls back when `work` throws or returns an `Err`, alone or in an array.
    */
   transaction<Returned>(
     work: (tx: Transaction) => Returned | PromiseLike<Returned>,

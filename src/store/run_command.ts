@@ -2,6 +2,7 @@ import { err, ok, Result } from "neverthrow";
 import type { Appended, AppendError } from "../core/append.ts";
 import { check } from "../core/checks.ts";
 import {
+  checksOf,
   commandDelay,
   type CommandOptions,
   commandProblem,
@@ -16,7 +17,7 @@ import {
   unchanged,
 } from "../core/command.ts";
 import type { Decider } from "../core/decider.ts";
-import type { DecodeError } from "../core/errors.ts";
+import type { CommitIndeterminate, DecodeError } from "../core/errors.ts";
 import type { EventSchemas } from "../core/event.ts";
 import { retryPolicy } from "../core/retry.ts";
 import type { Transaction } from "../core/transaction.ts";
@@ -29,6 +30,8 @@ import type { EventStore } from "./event_store.ts";
 export type CommandError<Schemas extends EventSchemas = EventSchemas, Refusal = unknown> =
   | AppendError<Schemas>
   | CommandRefused<Refusal>
+  // With an idempotency key, only running the command again can settle it.
+  | CommitIndeterminate & { readonly writes?: undefined }
   | DeciderFailed
   | DecodeError
   | IdempotencyKeyReused;
@@ -68,12 +71,14 @@ export async function runCommand(
     );
     if (histories.isErr()) return err(histories.error);
     const plan = planCommand(decider, command, histories.value, metadata);
-    if (plan.isErr()) return err(plan.error);
-    const { writes, refused } = plan.value;
+    // A decider may have thrown only because its streams were read at different moments.
+    const writes = plan.isOk() ? plan.value.writes : checksOf(histories.value);
     const appended = writes.length === 0
       ? ok(unchanged(histories.value))
       : await store.append(writes, { tx });
-    return appended.map((value) => refused ? err(refused) : ok(value));
+    return appended.andThen((value) =>
+      plan.map(({ refused }) => refused ? err(refused) : ok(value))
+    );
   }
 
   for (let attempt = 1;; attempt++) {
@@ -128,6 +133,6 @@ async function once(
     if (error.kind !== "CommitIndeterminate") return error;
     const message = "The server did not confirm the command's commit. Run it again with the same " +
       "idempotency key, which is safe.";
-    return { ...error, message, writes: [] };
+    return { kind: error.kind, message, cause: error.cause };
   });
 }

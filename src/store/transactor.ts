@@ -77,7 +77,7 @@ export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): T
         if (late) return;
         appended.set(tx, false);
         try {
-          const result = asResult(await work(lend(tx, sql.options)));
+          const result = await outcomeOf(await work(lend(tx, sql.options)));
           const done = result.isErr() ? result : (await commit(tx)).andThen(() => result);
           decided = done as typeof decided;
           if (done.isOk()) return resolve(done as never);
@@ -102,6 +102,14 @@ export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): T
     transaction,
     wakeAfter: (tx) => appended.has(tx) && Boolean(appended.set(tx, true)),
   };
+}
+
+// Queries are lazy, so those in an array, which `sql.begin` takes too, would otherwise never run.
+async function outcomeOf(returned: unknown): Promise<Result<unknown, unknown>> {
+  if (!Array.isArray(returned)) return asResult(returned);
+  const pending = returned.some((item) => typeof item?.then === "function");
+  const items: unknown[] = pending ? await Promise.all(returned) : returned;
+  return asResult(items.find((item) => asResult(item).isErr()) ?? items);
 }
 
 function lend(tx: postgres.TransactionSql, options: postgres.ParsedOptions): Transaction {

@@ -56,6 +56,11 @@ Deno.test("each way of not decoding names the event and the cause, and not the p
     [{ events }, stored(0, { metadata: '["secret"]' }), "metadata is not a JSON object"],
     [{ events }, stored(0, { type: "toString" }), "not in events"],
     [{ events: { paid: { schema: amount, upcast: fail } } }, stored(0), "upcast"],
+    [
+      { events: { paid: { schema: v.object({}), upcast: async () => await fail() } } },
+      stored(0),
+      "async",
+    ],
     [{ decode: fail }, stored(0), "decode failed (no)"],
     [{ decode: () => err("no") }, stored(0), "decode failed (no)"],
     [{ decode: ({ data }) => data }, stored("secret"), "must return an event"],

@@ -128,6 +128,27 @@ Deno.test("store.transaction commits on a value, and rolls back on an Err or a t
   assertEquals((await drain(t.source)).data, [1]);
 });
 
+Deno.test("store.transaction runs an array of queries before it commits, as sql.begin does", async () => {
+  await using t = await setup();
+  await t.sql`create table notes (n int primary key)`;
+  const run = (n: number, expect: number) =>
+    t.store.transaction((tx) => [
+      tx`insert into notes values (${n}) returning n`,
+      t.store.append(write("a", expect, n), { tx }),
+    ]);
+  assertEquals(unwrap(await run(1, 0))[0][0], { n: 1 });
+  unwrapErr(await run(2, 0), "VersionConflict");
+  unwrapErr(await run(1, 1), "Database");
+  assertEquals([...await t.sql`select n from notes`], [{ n: 1 }]);
+  assertEquals((await drain(t.source)).data, [1]);
+});
+
+Deno.test("a transaction is refused in the place of a read's options", async () => {
+  await using t = await setup();
+  const read = await t.store.transaction((tx) => t.store.readStream("a", tx as never));
+  unwrapErr(read, "Configuration");
+});
+
 Deno.test("awkward data and names come back equal on any client configuration", async () => {
   const client = {
     transform: { ...postgres.camel, undefined: null },

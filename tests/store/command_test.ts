@@ -4,7 +4,7 @@ import type { Decider } from "../../src/core/decider.ts";
 import { eventStore } from "../../src/store/event_store.ts";
 import { runCommand } from "../../src/store/run_command.ts";
 import { startProxy } from "../../tools/faults/mod.ts";
-import { unwrap, unwrapErr } from "../support/mod.ts";
+import { until, unwrap, unwrapErr } from "../support/mod.ts";
 import { drain, open, range, setup, someoneWaits, write } from "./setup.ts";
 
 type Move = [stream: string | undefined, amount: number];
@@ -100,7 +100,9 @@ Deno.test("a key settles an unconfirmed command, and is not for other streams", 
   const run = (streams: string) =>
     runCommand(store, decider, [[streams, 1]], { streams, idempotencyKey: "k" });
   void proxy.dropReply();
-  unwrapErr(await run("a"), "CommitIndeterminate");
+  const { writes } = unwrapErr(await run("a"), "CommitIndeterminate");
+  // Only the key can settle it, so an append of its writes must not look as if it had.
+  unwrapErr(await store.append(writes), "Configuration");
   assertEquals(unwrap(await run("a")).versions, { a: 1 });
   unwrapErr(await run("b"), "IdempotencyKeyReused");
   assertEquals([decider.decisions, (await drain(t.source)).data], [1, [1]]);
@@ -113,10 +115,43 @@ Deno.test("a faulty decider gives an error, and leaves its key free", async () =
     runCommand(t.store, { ...wallet(), decide } as never, [] as never, options);
   unwrapErr(await run(() => JSON.parse("")), "DeciderFailed");
   unwrapErr(await run(() => Promise.resolve(ok([]))), "Configuration");
+  unwrapErr(await run(() => Promise.reject(new Error("late"))), "Configuration");
   unwrapErr(await run(() => err(new Error("not JSON"))), "Configuration");
   unwrapErr(await run(undefined), "Configuration");
+  const late = { ...wallet(), initial: () => Promise.resolve(0) };
+  unwrapErr(await runCommand(t.store, late, [["a", -1]], options), "Configuration");
   unwrapErr(await run(() => ok([{ type: "t", data: NaN }])), "InvalidEvent");
   assertEquals(unwrap(await runCommand(t.store, wallet(), [["a", 1]], options)).position, 1);
+});
+
+Deno.test("a command refuses metadata that merging would change", async () => {
+  await using t = await setup();
+  const run = (own: unknown, metadata: unknown) => {
+    const decide = () => ok([{ type: "t", data: 1, metadata: own }]);
+    return runCommand(t.store, { ...wallet(), decide }, [], { streams: "a", metadata });
+  };
+  unwrapErr(await run(undefined, new Map([["user", "ada"]])), "Configuration");
+  unwrapErr(await run(new Map([["user", "ada"]]), {}), "InvalidEvent");
+});
+
+Deno.test("a decider that throws on streams read at different moments decides again", async () => {
+  await using t = await setup();
+  let moved: Promise<unknown> | undefined;
+  const store = {
+    ...t.store,
+    async readStream(stream: string) {
+      if (stream === "a") {
+        const read = await t.store.readStream("a");
+        moved ??= t.store.append([write("a", 0, -1), write("b", 0, 1)]);
+        return read;
+      }
+      await until(() => moved);
+      return await t.store.readStream(stream);
+    },
+  };
+  const decide = (_: unknown, sum: number) => (assertEquals(sum, 0), ok([]));
+  const result = await runCommand(store, { ...wallet(), decide }, [], { streams: ["a", "b"] });
+  assertEquals(unwrap(result).versions, { a: 1, b: 1 });
 });
 
 Deno.test("a role with the documented privileges can append and run commands", async () => {

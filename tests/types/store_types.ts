@@ -59,6 +59,10 @@ export async function transactions(flag: boolean): Promise<void> {
   mixed._unsafeUnwrap() satisfies number;
   mixed._unsafeUnwrapErr().kind === "Mine";
   mixed._unsafeUnwrapErr().kind === "VersionConflict";
+  const listed = await store.transaction((tx) => [store.append([], { tx })]);
+  listed._unsafeUnwrap()[0].isOk();
+  listed._unsafeUnwrapErr().kind === "VersionConflict";
+  (await store.transaction((tx) => tx`select 1`))._unsafeUnwrap().count satisfies number;
   await store.transaction(() => "plain") satisfies Result<string, { kind: string }>;
   // @ts-expect-error: the value keeps its type
   await store.transaction(() => "plain") satisfies Result<number, unknown>;
