@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { err, type Result } from "neverthrow";
 import {
   type AlreadySubscribed,
@@ -37,29 +36,33 @@ import { withMiddleware } from "./with_middleware.ts";
 export type SubscribeError = AccessError | AlreadySubscribed | BusClosed;
 
 /** Delivers a store's committed events to named subscribers, at least once and in global order. */
-export interface EventBus extends AsyncDisposable {
+export interface EventBus<Schemas extends EventSchemas = EventSchemas> extends AsyncDisposable {
   /** Wraps the handlers of later `subscribe` calls. The first middleware is the outermost. */
   use(middleware: Middleware): void;
   /**
-   * Starts a subscriber whose events are upcast and checked by `events`. An event that does not
-   * fit is retried, and never passed.
+   * Starts a subscriber to the types in `events`, which takes the place of the store's. An event
+   * that does not fit is retried, and never passed.
    */
-  subscribe<Schemas extends EventSchemas, Type extends keyof Schemas & string>(
+  subscribe<Own extends EventSchemas, Type extends keyof Own & string>(
     name: string,
-    handler: Handler<NoInfer<EventOf<Pick<Schemas, Type>>>>,
+    handler: Handler<NoInfer<EventOf<Pick<Own, Type>>>>,
     options: Omit<SubscribeOptions, "types"> & {
-      readonly events: Schemas;
+      readonly events: Own;
       readonly types?: readonly Type[];
     },
   ): Promise<Result<void, SubscribeError>>;
   /**
    * Starts a subscriber, and resolves once its row exists. Instances that share a name take turns,
-   * one at a time. A crash repeats at most one batch, so a handler must be idempotent.
+   * one at a time. A crash repeats at most one batch, so a handler must be idempotent. The
+   * store's `events`, if any, upcast and check each event, and one that they refuse is never passed.
    */
-  subscribe(
+  subscribe<Type extends keyof Schemas & string = keyof Schemas & string>(
     name: string,
-    handler: Handler,
-    options?: SubscribeOptions & { readonly events?: undefined },
+    handler: Handler<NoInfer<EventOf<Pick<Schemas, Type>>>>,
+    options?: Omit<SubscribeOptions, "types"> & {
+      readonly events?: undefined;
+      readonly types?: readonly Type[];
+    },
   ): Promise<Result<void, SubscribeError>>;
   /**
    * Gives what goes wrong in delivery, until the bus closes. It never holds delivery up. While
@@ -83,11 +86,13 @@ export interface EventBus extends AsyncDisposable {
 }
 
 /** Makes an {@link EventBus} on a store or an adopted table. It does no I/O until it is used. */
-export function eventBus(store: EventLog, options: BusOptions = {}): EventBus {
+export function eventBus<Schemas extends EventSchemas = EventSchemas>(
+  store: EventLog<Schemas>,
+  options: BusOptions = {},
+): EventBus<Schemas> {
   const feed = errorFeed();
   const middleware: Middleware[] = [];
   const closed = new AbortController();
-  setMaxListeners(0, closed.signal);
   const opened = check(storeProblem(store), busProblem(options ?? {})).map(open);
   let closing: Promise<void> | undefined;
 
@@ -125,7 +130,10 @@ export function eventBus(store: EventLog, options: BusOptions = {}): EventBus {
   ): Promise<Result<void, SubscribeError>> {
     return whileOpen<void, SubscribeError>(async ({ stored, live }) => {
       const chosen = options ?? {};
-      const handler = check(subscribeProblem(name, given, chosen))
+      // The store's schemas decode, but do not select: a type that only newer code knows of must
+      // hold the subscription up, not be passed.
+      const { events = store.events } = chosen;
+      const handler = check(subscribeProblem(name, given, { ...chosen, events }))
         .andThen(() => withMiddleware(given as Handler, middleware));
       if (handler.isErr()) return err(handler.error);
       const place = live.reserve(name, chosen.signal);
@@ -133,7 +141,7 @@ export function eventBus(store: EventLog, options: BusOptions = {}): EventBus {
       const filter = subscriptionFilter(chosen);
       const registered = await stored.register(name, filterText(filter), chosen.startFrom ?? 0);
       if (registered.isErr()) place.giveUp();
-      else place.start({ handler: handler.value, events: chosen.events, filter });
+      else place.start({ handler: handler.value, events, filter });
       return registered.map(() => {});
     });
   }

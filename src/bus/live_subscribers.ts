@@ -1,6 +1,5 @@
-import { type Alarm, alarm } from "../postgres/alarm.ts";
+import { type Alarm, alarm, onAbort } from "../postgres/alarm.ts";
 import { deliver } from "./deliver.ts";
-import { onAbort } from "./on_abort.ts";
 import type { BusParts, Subscriber } from "./subscriber.ts";
 
 /** A name that is taken while its row is being registered. */

@@ -1,6 +1,6 @@
+import { onAbort } from "../postgres/alarm.ts";
 import { type GuardedConnection, guardedConnection } from "../postgres/guarded_connection.ts";
 import type { Client } from "../postgres/query.ts";
-import { onAbort } from "./on_abort.ts";
 
 /** A few connections of our own, opened on demand and lent in the order that they were asked for. */
 export interface LockPool {

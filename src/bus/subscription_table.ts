@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import type { Setback } from "../core/delivery.ts";
 import type { Cursor } from "../core/source.ts";
 import type { SubscriptionRow } from "../core/subscription.ts";
@@ -51,6 +52,10 @@ const SET_CURSOR = `position = $2::bigint, event_id = $3, event_count = $4::bigi
 const NO_FAILURE = `failure_kind = null, failure_message = null, failure_event = null,
   failure_attempts = null, retry_at = null`;
 
+// It travels as bytes: one character that the database's encoding lacks would undo the whole save.
+const MESSAGE = `case getdatabaseencoding() when 'UTF8' then convert_from(decode($7, 'hex'), 'UTF8')
+  else encode(decode($7, 'hex'), 'escape') end`;
+
 /** Makes a {@link SubscriptionTable}. */
 export function subscriptionTable(schema: string): SubscriptionTable {
   const table = `${identifier(schema)}.subscriptions`;
@@ -59,7 +64,8 @@ export function subscriptionTable(schema: string): SubscriptionTable {
   const claim = `select ${COLUMNS} from ${table} where name = $1 for update skip locked`;
   const advance = `update ${table} set ${SET_CURSOR}, ${NO_FAILURE} where name = $1`;
   const fail = `update ${table} set ${SET_CURSOR},
-      failure_kind = $6, failure_message = $7, failure_event = $8::json, failure_attempts = $9::int,
+      failure_kind = $6, failure_message = ${MESSAGE},
+      failure_event = $8::json, failure_attempts = $9::int,
       retry_at = clock_timestamp() + $10::int * interval '1 millisecond'
     where name = $1`;
   const create = `insert into ${table}
@@ -120,5 +126,5 @@ function at(name: string, { position, eventId, count, epoch }: Cursor): Paramete
 
 function failureOf({ error, attempt, delayMs }: Setback): Parameter[] {
   const event = "event" in error ? JSON.stringify(error.event) : null;
-  return [error.kind, error.message, event, attempt, delayMs];
+  return [error.kind, Buffer.from(error.message).toString("hex"), event, attempt, delayMs];
 }

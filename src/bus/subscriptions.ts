@@ -17,13 +17,13 @@ import {
   subscriptionNameProblem,
   type SubscriptionRow,
 } from "../core/subscription.ts";
+import { onAbort } from "../postgres/alarm.ts";
 import { ask } from "../postgres/ask.ts";
 import { codeOf, databaseError } from "../postgres/database_error.ts";
 import type { EventLog } from "../postgres/event_log.ts";
 import { schemaGuard } from "../postgres/migrate.ts";
 import { query, type Queryable, type TextRow } from "../postgres/query.ts";
 import { lockPool } from "./lock_pool.ts";
-import { onAbort } from "./on_abort.ts";
 import { parseRow, type Placement, subscriptionTable } from "./subscription_table.ts";
 
 /** What a move or a removal can fail with. */

@@ -6,11 +6,11 @@ import type { DatabaseError } from "../core/errors.ts";
 import type { EventRef } from "../core/event.ts";
 import { notify } from "../core/observer.ts";
 import type { SubscriptionRow } from "../core/subscription.ts";
+import { onAbort } from "../postgres/alarm.ts";
 import { databaseError } from "../postgres/database_error.ts";
 import { type GuardedConnection, guardSettings } from "../postgres/guarded_connection.ts";
 import { query, type TextRow } from "../postgres/query.ts";
 import { type BatchBounds, handleBatch, type HandledBatch } from "./handle_batch.ts";
-import { onAbort } from "./on_abort.ts";
 import { retrying, type Subscriber } from "./subscriber.ts";
 import { parseRow } from "./subscription_table.ts";
 

@@ -35,7 +35,7 @@ export type StartFrom = number | "end";
 
 /** Which events a subscriber takes, and for how long. */
 export interface SubscribeOptions {
-  /** The event types. Default: the keys of `events`, or else every type. */
+  /** The event types. Default: the keys of its own `events`, or else every type. */
   readonly types?: readonly string[];
   /** The streams. Default: all. */
   readonly streams?: StreamFilter;

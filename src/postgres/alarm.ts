@@ -1,3 +1,17 @@
+import { setMaxListeners } from "node:events";
+import { shield } from "../core/observer.ts";
+
+/** Calls `listener` when the signal aborts, or now if it has. The result takes the listener off. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal === undefined) return () => {};
+  // One signal often stops many subscribers, which Node would take for a leak and warn of.
+  // It refuses a signal from a polyfill, which does not warn either.
+  shield(() => setMaxListeners(0, signal));
+  if (signal.aborted) listener();
+  else signal.addEventListener("abort", listener, { once: true });
+  return () => signal.removeEventListener("abort", listener);
+}
+
 /** Waits `ms`, or until the signal aborts. It never rejects. */
 export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   return alarm().wait(ms, signal);
@@ -9,10 +23,7 @@ export function unlessAborted<Value>(
   signal: AbortSignal,
 ): Promise<Value | undefined> {
   return new Promise((resolve, reject) => {
-    const abort = (): void => resolve(undefined);
-    signal.addEventListener("abort", abort);
-    pending.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-    if (signal.aborted) abort();
+    pending.then(resolve, reject).finally(onAbort(signal, () => resolve(undefined)));
   });
 }
 

@@ -156,6 +156,46 @@ Deno.test("events selects its types, and upcasts and checks each event", async (
   assertEquals(handler.got, [{ n: 1 }, { n: 2 }]);
 });
 
+Deno.test("the store's events upcast and check, unless a subscriber has its own", async () => {
+  const upcast = ({ data }) => typeof data === "number" ? { n: data } : data;
+  await using t = await setup({ events: { x: { schema: v.object({ n: v.number() }), upcast } } });
+  await t.append([1, { n: 2 }], { type: "x", to: eventStore(t.sql) });
+  const [bus, inherits, overrides] = [t.bus(), recorder(), recorder()];
+  unwrap(await bus.subscribe("inherits", inherits));
+  unwrap(await bus.subscribe("overrides", overrides, { events: { x: v.unknown() } }));
+  await Promise.all([inherits.has(2), overrides.has(2)]);
+  assertEquals([inherits.got, overrides.got], [[{ n: 1 }, { n: 2 }], [1, { n: 2 }]]);
+  unwrapErr(await bus.subscribe("misspelt", inherits, { types: ["y"] }), "Configuration");
+});
+
+Deno.test("a type that the store does not list is passed only by leaving it out", async () => {
+  await using t = await setup({ events: { x: v.number() } });
+  await t.append(1, { type: "x" });
+  await t.append(2, { type: "from-newer-code", to: eventStore(t.sql) });
+  await t.append(3, { type: "x" });
+  const [bus, all, some] = [t.bus(), recorder(), recorder()];
+  unwrap(await bus.subscribe("all", all));
+  unwrap(await bus.subscribe("some", some, { types: ["x"] }));
+  await t.reaches("some", 3);
+  await t.reaches("all", 1);
+  assert((await bus.error("Decode")).message.includes("Add it, or select other types"));
+  assertEquals([all.got, some.got, (await t.row("all")).position], [[1], [1, 3], 1]);
+});
+
+Deno.test("a role with the documented privileges can subscribe, move and remove", async () => {
+  await using t = await setup();
+  // A built-in role with no rights over tables, so that the test leaves no role behind.
+  const role = "pg_signal_backend";
+  await t.sql.unsafe(`grant usage on schema tidemark to ${role};
+    grant select on all tables in schema tidemark to ${role};
+    grant insert, update, delete on tidemark.subscriptions to ${role}`);
+  const bus = t.bus({}, t.storeVia(undefined, { connection: { role } }));
+  unwrap(await bus.subscribe("a", recorder()));
+  await t.reaches("a", await t.append(1));
+  unwrap(await bus.move("a", "end"));
+  unwrap(await bus.remove("a"));
+});
+
 Deno.test("subscribe refuses bad input by its cause, and writes nothing", async () => {
   await using t = await setup();
   const [bus, handler] = [t.bus(), () => {}];

@@ -193,3 +193,19 @@ Deno.test("errors are printed only while no reader is attached", async () => {
   assertEquals(output.lines, ['tidemark: subscription "a": printed']);
   assertEquals(await Array.fromAsync(feed.errors), [error("printed")]);
 });
+
+Deno.test("a failure that the database's encoding cannot spell repeats nothing before it", async () => {
+  for (
+    const [encoding, stored] of [["UTF8", "can’t"], ["LATIN1", "can\\342\\200\\231t"]]
+  ) {
+    await using t = await setup({
+      clauses: `template template0 encoding '${encoding}' locale 'C'`,
+    });
+    await t.append([1, 2]);
+    const handler = recorder(({ data }) => data === 2 && Promise.reject(new Error("can’t")));
+    unwrap(await t.bus().subscribe("a", handler));
+    await handler.has(3);
+    assertEquals(handler.got.slice(0, 3), [1, 2, 2]);
+    assert((await t.row("a")).failure.message.includes(stored));
+  }
+});

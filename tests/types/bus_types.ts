@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { eventBus } from "../../src/bus/event_bus.ts";
+import { type EventBus, eventBus } from "../../src/bus/event_bus.ts";
 import { type Handler, skipEvent } from "../../src/core/handler.ts";
 import type { EventOf } from "../../src/core/event.ts";
 import type { EventStore } from "../../src/store/event_store.ts";
@@ -28,11 +28,31 @@ bus.subscribe("types narrows the union", ({ data }) => data.carrier satisfies st
 
 bus.subscribe("a handler for every type serves some", reusable, { events, types: ["paid"] });
 
+bus.subscribe("the store's schemas type a handler", (event) => {
+  if (event.type === "paid") return event.data.cents satisfies number;
+  // @ts-expect-error: a shipment has no cents.
+  return event.data.cents;
+});
+bus.subscribe("and types narrows them", ({ data }) => data.cents satisfies number, {
+  types: ["paid"],
+});
+bus.subscribe("reused", reusable);
+bus.subscribe("its own replace them", ({ data }) => data satisfies string, {
+  events: { other: v.string() },
+});
+bus satisfies EventBus;
+
+// @ts-expect-error: that type is not in the store's events.
+bus.subscribe("misspelt", () => {}, { types: ["payed"] });
+
+declare const untyped: EventStore;
+const plain = eventBus(untyped);
+
 // @ts-expect-error: without events, no schema has seen the data.
-bus.subscribe("untyped", ({ data }) => data.cents, { types: ["paid"] });
+plain.subscribe("untyped", ({ data }) => data.cents, { types: ["paid"] });
 
 // @ts-expect-error: a typed handler needs the schemas that make its type true.
-bus.subscribe("unchecked", reusable);
+plain.subscribe("unchecked", reusable);
 
 // @ts-expect-error: that type is not in events.
 bus.subscribe("misspelt", () => {}, { events, types: ["payed"] });
