@@ -4,7 +4,7 @@ import type { Receipt } from "./protocol.ts";
 
 /** A broken promise. */
 export interface Violation {
-  readonly kind: "append" | "effect" | "action" | "delivery" | "worker";
+  readonly kind: "append" | "effect" | "order" | "action" | "delivery" | "worker";
   readonly message: string;
 }
 
@@ -69,7 +69,7 @@ export function* checkEffects(
     const { effects = 0, misplaced = 0, total = 0 } = tallies.get(stream) ?? {};
     if (effects === events.length && misplaced === 0 && total === expected) continue;
     yield {
-      kind: "effect",
+      kind: misplaced > 0 ? "order" : "effect",
       message: `In ${model}, the ${events.length} events of stream ${stream} had ${effects} ` +
         `effects, ${misplaced} out of turn, and add up to ${total} of ${expected}.`,
     };

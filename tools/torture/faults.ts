@@ -83,11 +83,11 @@ export function faultsOn(targets: Targets): Record<string, Fault> {
 
   return {
     "SIGKILL, writer": onWorker("writer", 8, kill),
-    "SIGKILL, runner": onWorker("runner", 12, kill),
+    "SIGKILL, runner": onWorker("runner", 20, kill),
     "SIGKILL, subscriber": onWorker("subscriber", 8, kill),
     "SIGKILL, rebuilder": onWorker("rebuilder", 4, kill),
     "SIGSTOP, writer": onWorker("writer", 10, freeze),
-    "SIGSTOP, runner": onWorker("runner", 16, freeze),
+    "SIGSTOP, runner": onWorker("runner", 24, freeze),
     "SIGSTOP, subscriber": onWorker("subscriber", 10, freeze),
     "SIGSTOP, rebuilder": onWorker("rebuilder", 4, freeze),
     "append reply dropped, source": dropReply(source, 20, "append_columns"),

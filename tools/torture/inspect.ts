@@ -25,7 +25,7 @@ export async function audit({ destination: { sql } }: Servers): Promise<Violatio
     for (
       const { stream } of await sql`select stream from ${sql(name)} where misplaced > 0 limit 1`
     ) {
-      found.push({ kind: "effect", message: `In ${name}, stream ${stream} had one out of turn.` });
+      found.push({ kind: "order", message: `In ${name}, ${stream} had an effect out of turn.` });
     }
   }
   return found;

@@ -15,7 +15,7 @@ export interface Orders {
   readonly eventsPerSecond?: number;
   /** Whether a runner calls `runProjection` in a loop, in place of `superviseProjections`. */
   readonly unsupervised?: boolean;
-  /** The models that a runner runs, or a rebuilder rebuilds. Default: all. */
+  /** The models that a runner runs (default: all), or that a rebuilder rebuilds, in turn. */
   readonly models?: readonly string[];
 }
 

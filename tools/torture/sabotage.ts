@@ -10,7 +10,7 @@ export interface Sabotage {
   readonly faults: readonly string[];
   /** Runs no supervisor, which would by itself stop a runner that has been replaced. */
   readonly unsupervised?: boolean;
-  /** What the checker must find. */
+  /** What the checker must find. A run that merely ends early gives no effect out of turn. */
   readonly shows: readonly Violation["kind"][];
 }
 
@@ -20,7 +20,7 @@ export const sabotages: Readonly<Record<string, Sabotage>> = {
     remove: ({ source }) =>
       replaceBody(source.sql, "horizon", (body) => edit(body, "announced < head", "false")),
     faults: ["SIGSTOP, writer"],
-    shows: ["effect", "delivery"],
+    shows: ["order", "delivery"],
   },
   // A runner that has been replaced is never told, and commits from the progress that it remembers.
   fence: {
@@ -39,7 +39,7 @@ export const sabotages: Readonly<Record<string, Sabotage>> = {
     },
     faults: ["SIGSTOP, runner"],
     unsupervised: true,
-    shows: ["effect"],
+    shows: ["order"],
   },
 };
 

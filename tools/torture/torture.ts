@@ -36,6 +36,7 @@ const MS_PER_FAULT = 200;
 const MAX_EVENTS_PER_SECOND = 6000;
 const STALL_MS = 60_000;
 
+const trickle = (): Partial<Orders> => ({ eventsPerSecond: 300 });
 const rebuilt = models.filter((model) => model.rebuilt).map(({ name }) => name);
 
 /** Runs the whole torture, and removes its processes, servers and files however that ends. */
@@ -102,7 +103,9 @@ export async function torture(plan: Plan, interrupted: AbortSignal): Promise<Out
     signal,
   }).catch((error) => found({ kind: "worker", message: error.message }));
 
-  // Nothing is restarted from here on, so a worker that a fault left stuck is found out.
+  // No consumer is restarted until all have caught up, so one that a fault left stuck is found out.
+  await stop("writer");
+  workers.push(await hired.hire("writer", "deno", trickle));
   const settle = (waitingFor: () => Promise<string[]>): Promise<void> =>
     whileMoving(waitingFor, signal).catch(({ message }) => found({ kind: "worker", message }));
   await settle(() =>
@@ -116,7 +119,7 @@ export async function torture(plan: Plan, interrupted: AbortSignal): Promise<Out
   if (plan.takeovers > 0 && !signal.aborted) {
     await stop("runner");
     clock = atDefaults;
-    const writer = await hired.hire("writer", "deno", () => ({ eventsPerSecond: 300 }));
+    const writer = await hired.hire("writer", "node", trickle);
     for (let round = 0; round < plan.takeovers; round++) {
       await timeTakeovers(hired, clock, round, interrupted);
     }

@@ -15,7 +15,7 @@ import {
 } from "./worker.ts";
 
 const source = store.source("primary");
-const mine = models.filter(({ name }) => orders.models?.includes(name))
+const mine = orders.models!.flatMap((wanted) => models.filter(({ name }) => name === wanted))
   .map((model) => ({ ...model, projector: projectorOf(model, journal(model.name)) }));
 
 for (let done = 0; !stopped.aborted;) {
