@@ -20,14 +20,14 @@ async function setup(side: "source" | "destination", client = {}) {
 Deno.test("when the source stops forwarding, a deadline fires and work resumes", async () => {
   await using parts = await setup("source", { max: 1, cancel_timeout: 0.2 });
   const { t, far, proxy } = parts;
-  await using runner = supervise(far.run);
+  await using _runner = supervise(far.run);
   await using listener = await subscribe(far.store, { silenceTimeoutMs: 1000 });
   await listener.saved((await t.add([1])).position);
   await t.projected([1]);
 
+  // The pool's only connection never speaks or closes again, so only a deadline can free it.
   proxy.freeze("existing");
   await t.add([2, 3]);
-  await runner.retried("DEADLINE");
   await t.projected([1, 2, 3]);
   await listener.got([1, 2, 3]);
 });

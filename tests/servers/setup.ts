@@ -78,14 +78,11 @@ export function supervise(run, options = {}, projector = recorder()) {
 export async function subscribe(store, options = {}) {
   const bus = eventBus(store, { pollIntervalMs: 20, ...options });
   const handled = [];
-  const errors = [];
-  void (async () => {
-    for await (const error of bus.errors()) errors.push(error);
-  })();
+  // With a reader, the errors that the faults cause are not printed.
+  void Array.fromAsync(bus.errors());
   unwrap(await bus.subscribe("listener", ({ data }) => void handled.push(data.n)));
   return {
     handled,
-    failed: (kind) => until(() => errors.find((error) => error.kind === kind)),
     /** Waits for the last of these, and checks that they came in order, repeats aside. */
     async got(ns) {
       await until(() => handled.includes(ns.at(-1)), `deliveries ${ns}`);
