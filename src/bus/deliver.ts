@@ -22,6 +22,7 @@ import type { Horizon } from "../core/source.ts";
 import type { SubscriptionRow } from "../core/subscription.ts";
 import { unlessAborted } from "../postgres/alarm.ts";
 import { ask } from "../postgres/ask.ts";
+import { isEnded } from "../postgres/database_error.ts";
 import { pageReader } from "./page_reader.ts";
 import { halted, retrying, type Subscriber } from "./subscriber.ts";
 import { pageWork, takeTurn, type Turn, type Work } from "./take_turn.ts";
@@ -51,8 +52,7 @@ export async function deliver(subscriber: Subscriber): Promise<void> {
     const cycled = await cycle();
     if (cycled.isErr()) {
       const { error } = cycled;
-      const ended = error.kind === "Database" && error.code === "CONNECTION_ENDED";
-      if (ended || error.kind === "SubscriptionNotFound") return halted(subscriber, error);
+      if (isEnded(error) || error.kind === "SubscriptionNotFound") return halted(subscriber, error);
       const delayMs = troubleDelay(++troubles, Math.random());
       retrying(subscriber, error, troubles, delayMs);
       await moved.wait(delayMs, stopped);

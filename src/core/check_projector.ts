@@ -4,6 +4,7 @@ import {
   eventsProblem,
   functionProblem,
   integerProblem,
+  keysProblem,
   nameProblem,
   type Problem,
   schemaProblem,
@@ -15,6 +16,23 @@ import { rebuildName, rebuiltProjector, usersName } from "./rebuild_name.ts";
 import { filterProblem } from "./selection.ts";
 
 const MAX_LANES = 64;
+
+const HOOKS = ["decode", "onError", "reset"] as const;
+const COMMON_KEYS = [
+  "kind",
+  "name",
+  "selection",
+  "events",
+  "revision",
+  "tables",
+  "lanes",
+  ...HOOKS,
+];
+const OWN_KEYS = {
+  apply: ["apply"],
+  statements: ["statements"],
+  fold: ["table", "keyColumn", "state", "key", "evolve"],
+};
 
 /** Checks a projector's definition. Constructors never fail, so each first use calls this. */
 export function checkProjector(projector: Projector): Result<void, ConfigurationError> {
@@ -29,9 +47,12 @@ export function checkProjector(projector: Projector): Result<void, Configuration
       eventsProblem(projector.events),
       integerProblem("revision", projector.revision, 1),
       kindProblem(projector),
+      keysProblem("its definition", projector, [...COMMON_KEYS, ...OWN_KEYS[projector.kind] ?? []]),
+      keysProblem("selection", projector.selection, ["id", "streams"]),
+      keysProblem("lanes", projector.lanes, ["count", "id", "key"]),
       tablesProblem(projector.tables),
       lanesProblem(projector.lanes),
-      ...(["decode", "onError", "reset"] as const).map((hook) =>
+      ...HOOKS.map((hook) =>
         projector[hook] === undefined ? undefined : functionProblem(hook, projector[hook])
       ),
     ).mapErr(({ message }) => configuration(`Projector ${quote(name)}: ${message}`))

@@ -51,6 +51,13 @@ export function choiceProblem(what: string, value: unknown, choices: readonly st
   return `${what} must be ${choices.map(quote).join(" or ")}, not ${quote(value)}.`;
 }
 
+/** Checks that an object has only known keys. A misspelt option must not pass for an absent one. */
+export function keysProblem(what: string, value: unknown, known: readonly string[]): Problem {
+  if (typeof value !== "object" || value === null) return;
+  const unknown = Object.keys(value).find((key) => !known.includes(key));
+  if (unknown !== undefined) return `${what} has no ${quote(unknown)}, only ${known.join(", ")}.`;
+}
+
 /** Checks a callback that must be there. */
 export function functionProblem(what: string, value: unknown): Problem {
   return typeof value === "function" ? undefined : `${what} must be a function.`;

@@ -1,6 +1,6 @@
 import { err, ok, type Result } from "neverthrow";
 import type { Appended, Write } from "./append.ts";
-import { functionProblem, nameProblem, type Problem } from "./checks.ts";
+import { functionProblem, keysProblem, nameProblem, type Problem } from "./checks.ts";
 import type { DecidedEvent, Decider } from "./decider.ts";
 import { describeCause, quote } from "./describe.ts";
 import { configuration, type ConfigurationError, type ErrorOf } from "./errors.ts";
@@ -30,7 +30,7 @@ export interface CommandRefused<Refusal = unknown> extends ErrorOf<"CommandRefus
 /** One of the decider's functions threw. Nothing was appended. */
 export type DeciderFailed = ErrorOf<"DeciderFailed">;
 
-/** The idempotency key belongs to a command on other streams. */
+/** The idempotency key belongs to another command, or to one on other streams. */
 export type IdempotencyKeyReused = ErrorOf<"IdempotencyKeyReused">;
 
 /** How a command ended, as far as its decider had a say. */
@@ -62,6 +62,7 @@ export function commandProblem(decider: Decider<never, unknown>, options: Comman
   return functionProblem("A decider's initial", decider?.initial) ??
     functionProblem("A decider's evolve", decider.evolve) ??
     functionProblem("A decider's decide", decider.decide) ??
+    keysProblem("runCommand", options, ["streams", "idempotencyKey", "metadata", "retry"]) ??
     (streams.length === 0 ? "streams must name at least one stream." : undefined) ??
     streams.map((stream) => nameProblem("A stream name", stream)).find(Boolean) ??
     (idempotencyKey === undefined ? undefined : nameProblem("idempotencyKey", idempotencyKey)) ??
@@ -107,6 +108,31 @@ export function unchanged(histories: readonly History[]): Appended {
   return { position: 0, versions, ids: [] };
 }
 
+/** With no events of its own, a command's position is the last that it read, for `waitFor`. */
+export function placed(appended: Appended, histories: readonly History[]): Appended {
+  const read = histories.map(({ events }) => events.at(-1)?.position ?? 0);
+  return { ...appended, position: read.reduce((a, b) => Math.max(a, b), appended.position) };
+}
+
+/** A command and its streams as text that is the same for equal ones, in any runtime. */
+export function requestText(
+  command: unknown,
+  streams: readonly string[],
+): Result<string, ConfigurationError> {
+  const canonical = (_key: string, value: unknown): unknown => {
+    if (typeof value === "bigint") return `${value}n`;
+    if (value instanceof Map || value instanceof Set) return [...value];
+    if (!isPlainObject(value)) return value;
+    return Object.fromEntries(Object.entries(value).sort(([a], [b]) => a < b ? -1 : 1));
+  };
+  try {
+    return ok(JSON.stringify([command, [...streams].sort()], canonical));
+  } catch (cause) {
+    const message = "With an idempotency key a command is compared, so it must not contain itself.";
+    return err({ ...configuration(message), cause });
+  }
+}
+
 /** How long to wait before running a failed command again, or `undefined` when it has ended. */
 export function commandDelay(
   { kind }: ErrorOf<string>,
@@ -118,14 +144,14 @@ export function commandDelay(
   return lostRace && attempt < policy.maxAttempts ? backoff(policy, attempt, random) : undefined;
 }
 
-/** A command's result as the JSON that is kept under its idempotency key. */
+/** What is kept under an idempotency key: the digest of a request, and its result. */
 export function recordOf(
-  streams: readonly string[],
+  request: string,
   settled: Settled,
 ): Result<string, ConfigurationError> {
-  if (settled.isOk()) return ok(JSON.stringify({ streams, appended: settled.value }));
+  if (settled.isOk()) return ok(JSON.stringify({ request, appended: settled.value }));
   const { refusal } = settled.error;
-  return toJson({ streams, refusal }).map(({ text }) => text).mapErr(({ path, reason }) => ({
+  return toJson({ request, refusal }).map(({ text }) => text).mapErr(({ path, reason }) => ({
     ...configuration(
       "With an idempotency key a refusal is stored, so it must be plain JSON, but " +
         `${quote(path.slice(1) || "refusal")} ${reason}.`,
@@ -138,17 +164,16 @@ export function recordOf(
 export function settledBy(
   record: string,
   key: string,
-  streams: readonly string[],
+  request: string,
 ): Result<Settled, IdempotencyKeyReused> {
-  const first: { streams: string[]; appended?: Appended; refusal?: unknown } = JSON.parse(record);
-  const sorted = (names: readonly string[]): string => JSON.stringify([...names].sort());
-  if (sorted(first.streams) === sorted(streams)) {
+  const first: { request: string; appended?: Appended; refusal?: unknown } = JSON.parse(record);
+  if (first.request === request) {
     return ok(first.appended ? ok(first.appended) : err(commandRefused(first.refusal)));
   }
   return err({
     kind: "IdempotencyKeyReused",
-    message: `Idempotency key ${quote(key)} was used for a command on other streams. Give each ` +
-      "request a key of its own.",
+    message: `Idempotency key ${quote(key)} was used for another command, or other streams. ` +
+      "Give each request a key of its own, and repeat it unchanged.",
   });
 }
 

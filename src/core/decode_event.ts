@@ -18,6 +18,8 @@ export interface Misfit {
   readonly reason: string;
   /** The schema's issues, or what was thrown. */
   readonly cause?: unknown;
+  /** What a reader can do about it, where a change of schema cannot help. */
+  readonly cure?: string;
 }
 
 /** How a reader decodes: by `decode` where given, else by `events`, else as plain JSON. */
@@ -29,7 +31,7 @@ export interface Decoding {
 }
 
 const FIRST_ISSUE = { abortEarly: true } as const;
-const UNLISTED = "its type is not in events";
+const MEND = "Mend its row in the adopted table, or call forget_deleted() if that is gone";
 
 /**
  * Parses a stored event, upcasts it and checks it against its type's schema. Every call gives a
@@ -50,10 +52,7 @@ export function decodeEvent(
 ): Result<Envelope, DecodeError> {
   const decoded = decode(decoding, stored);
   if (decoded.isOk()) return decoded as Result<Envelope, never>;
-  const { reason, cause } = decoded.error;
-  const cure = reason === UNLISTED
-    ? "Add it, or select other types"
-    : "Change its schema or give it an upcast";
+  const { reason, cause, cure = "Change its schema or give it an upcast" } = decoded.error;
   return err({
     kind: "Decode",
     message: `Cannot decode ${describeEvent(stored)}: ${reason}. ${cure}.`,
@@ -64,7 +63,9 @@ export function decodeEvent(
 
 /** Gives an envelope's `data` as its type's upcast and schema leave it. */
 export function decodeData(events: EventSchemas, envelope: Envelope): Result<unknown, Misfit> {
-  if (!Object.hasOwn(events, envelope.type)) return err({ reason: UNLISTED });
+  if (!Object.hasOwn(events, envelope.type)) {
+    return err({ reason: "its type is not in events", cure: "Add it, or select other types" });
+  }
   const entry = events[envelope.type];
   try {
     const upcasts = "upcast" in entry;
@@ -81,10 +82,10 @@ export function decodeData(events: EventSchemas, envelope: Envelope): Result<unk
 
 function decode(decoding: Decoding, stored: StoredEvent): Result<Envelope, Misfit> {
   const data = parseJson(stored.data);
-  if (data === undefined) return err({ reason: "its data is not JSON" });
+  if (data === undefined) return err({ reason: "its data is not JSON", cure: MEND });
   const metadata = stored.metadata === null ? null : parseJson(stored.metadata);
   if (typeof metadata !== "object" || Array.isArray(metadata)) {
-    return err({ reason: "its metadata is not a JSON object" });
+    return err({ reason: "its metadata is not a JSON object", cure: MEND });
   }
   const envelope = {
     id: stored.id,

@@ -5,13 +5,7 @@
  * @module
  */
 
-export {
-  type Batch,
-  type BatchFailure,
-  cursorAfter,
-  type Delivery,
-  takeBatch,
-} from "./batch.ts";
+export { type Batch, type BatchFailure, cursorAfter, type Delivery, takeBatch } from "./batch.ts";
 export { decodeEvent, type Decoding } from "./decode_event.ts";
 export { advance, filterOf, type Identity, type Progress } from "./progress.ts";
 export type { Replay } from "./replay.ts";

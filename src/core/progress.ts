@@ -101,7 +101,9 @@ export function checkIdentity(
   const lanes = ({ lanes, laneKey }: Identity): string =>
     lanes === 1 ? "1" : `${lanes} by ${laneKey}`;
   const point = `Point source ${quote(given.sourceId)} at the store it named before, or replay.`;
-  const again = "Rebuild or replay it, or run the code that built it.";
+  const again = stored.revision > given.revision
+    ? "This code is older than the model, and leaves it to the newer code."
+    : "Rebuild or replay it, or run the code that built it.";
   return checkIds(name, stored, given).andThen(() =>
     firstMismatch(name, [
       ["SourceIdentityMismatch", "store", stored.storeId, given.storeId, point],

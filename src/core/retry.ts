@@ -4,6 +4,7 @@ import { describeCause, describeEvent, quote } from "./describe.ts";
 import type { ApplicationError, RetryExhausted } from "./errors.ts";
 import { type Envelope, type EventRef, refOf } from "./event.ts";
 import { shield } from "./observer.ts";
+import { rebuiltProjector } from "./rebuild_name.ts";
 
 /** How often, and how far apart, something is tried. */
 export interface RetryPolicy {
@@ -66,7 +67,11 @@ export function decideRetry<Event extends Envelope>(
   random: number,
 ): Result<Verdict, ApplicationError | RetryExhausted> {
   const { attempt } = failure;
-  const error = applicationError(projector.name, failure.event, failure.error);
+  const error = applicationError(
+    rebuiltProjector(projector.name) ?? projector.name,
+    failure.event,
+    failure.error,
+  );
   const decision = projector.onError ? shield(() => projector.onError?.(failure)) : "Fatal";
   if (decision === "Skip" || decision === "Stop") return ok({ kind: decision, error });
   if (decision === "Fatal") return err(error);

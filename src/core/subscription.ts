@@ -2,6 +2,7 @@ import {
   eventsProblem,
   functionProblem,
   integerProblem,
+  keysProblem,
   nameProblem,
   type Problem,
 } from "./checks.ts";
@@ -133,6 +134,7 @@ export function subscribeProblem(
   const problem = subscriptionNameProblem(name) ??
     functionProblem(`The handler of subscription ${quote(name)}`, handler) ??
     (events === undefined ? undefined : eventsProblem(events)) ??
+    keysProblem("subscribe", options, ["events", "types", "streams", "startFrom", "signal"]) ??
     filterProblem(options) ??
     startProblem("startFrom", startFrom);
   if (problem !== undefined) return problem;

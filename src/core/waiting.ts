@@ -73,7 +73,7 @@ export function waitTimedOut(
     ? last.error.message
     : position === null
     ? "It has no progress in this destination: check its name, and that something runs it."
-    : `It is at ${position}; its status shows why.`;
+    : `It is at ${position}. Look at its status, and check that the position is from its store.`;
   return {
     kind: "WaitTimedOut",
     message: `Projector ${quote(projector)} did not reach position ${target} within ` +

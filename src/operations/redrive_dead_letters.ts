@@ -33,7 +33,7 @@ import { identifier, query, type Queryable } from "../postgres/query.ts";
 import { runAfterCommit } from "../projection/after_commit.ts";
 import type { Applied, Applier } from "../projection/applier.ts";
 import type { Destination } from "../projection/destination.ts";
-import { lendingTransaction, type LendingError } from "../projection/lending_transaction.ts";
+import { type LendingError, lendingTransaction } from "../projection/lending_transaction.ts";
 import { openApplier } from "../projection/open_applier.ts";
 import { progressRows } from "../projection/progress_rows.ts";
 import { CHOSEN, chosen, EVENT_COLUMNS, type LetterRow, storedEventOf } from "./dead_letters.ts";

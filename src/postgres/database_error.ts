@@ -9,7 +9,7 @@ const TRANSIENT_SQLSTATE = /^(08|40|53|57|58|25006|25P03|25P04|55P03|72000)/;
 const BROKEN_SQLSTATE = /^(XX|F0|26000|42P05)/;
 
 const LOST_SQLSTATE = /^(08|57P|25P03|25P04)/;
-const LOST_CODE = /^(CONNECT|CANCEL_UNANSWERED|E[A-Z_]+$)/;
+const LOST_CODE = /^(CONNECT|CANCEL_UNANSWERED|E(?!RR_)[A-Z_]+$)/;
 const BUSY_CODE = /^(QUERY_TIMEOUT|QUEUE_TIMEOUT|COPY_IN_PROGRESS|DEADLINE)$/;
 
 /** The SQLSTATE, or the driver's or the socket's code. */
@@ -24,7 +24,14 @@ export function isServerError(cause: unknown): boolean {
 
 /** Whether the connection is gone, so that a `COMMIT` on it may or may not have happened. */
 export function isConnectionLoss(cause: unknown): boolean {
+  // A file that `tx.file` cannot read has the same codes as a socket.
+  if ((cause as { syscall?: unknown } | null)?.syscall === "open") return false;
   return (isServerError(cause) ? LOST_SQLSTATE : LOST_CODE).test(codeOf(cause));
+}
+
+/** Whether a call failed because the user has ended the client, which never comes back. */
+export function isEnded(error: { readonly kind?: string; readonly code?: string }): boolean {
+  return error.code === "CONNECTION_ENDED";
 }
 
 /** Whether a query failed for a reason that has nothing to do with what it said. */
@@ -51,8 +58,7 @@ export function databaseError(doing: string, cause: unknown): DatabaseError {
 
 function isTransient(cause: unknown): boolean {
   const code = codeOf(cause);
-  // The user has ended the client, and it never comes back.
-  if (code === "CONNECTION_ENDED") return false;
+  if (isEnded({ code })) return false;
   if (!isServerError(cause)) return isConnectionLoss(cause) || BUSY_CODE.test(code);
   // A table was altered under a prepared statement, which the driver now prepares again.
   const replanned = (cause as { routine?: string }).routine === "RevalidateCachedQuery";

@@ -16,6 +16,8 @@ export interface Component {
   readonly name: string;
   /** Whose `migrate()` installs it, for messages. */
   readonly owner: string;
+  /** Another component, which cannot share a schema with this one, and what to do then. */
+  readonly rival?: { readonly name: string; readonly wayOut: string };
   /** Each step's SQL, given the quoted schema. A released step is never edited. */
   readonly steps: readonly ((schema: string) => string)[];
 }
@@ -103,6 +105,11 @@ export function schemaGuard(
     if (usable.isErr()) return usable;
     for (const component of components) {
       const version = await ledgerVersion(via, ledgerOf(schema, component.name));
+      const { rival } = component;
+      if (rival !== undefined && version.unwrapOr(1) === 0) {
+        const taken = (await ledgerVersion(via, ledgerOf(schema, rival.name))).unwrapOr(0) > 0;
+        if (taken) return check(`Schema ${quote(schema)} is taken. ${rival.wayOut}`);
+      }
       const current = version.andThen((found) => compare(schema, component, found));
       if (current.isErr()) return current;
     }
@@ -115,7 +122,8 @@ export function schemaGuard(
 
 function clientProblem(sql: Client): Problem {
   if (typeof sql?.unsafe !== "function" || typeof sql.end !== "function") {
-    return "Tidemark needs a postgres.js client, as postgres(url) gives it, not a transaction.";
+    return "Tidemark needs the client that postgres(url) gives, not a URL, a transaction or " +
+      "another driver's pool.";
   }
   if (typeof sql.batch !== "function") {
     return "Tidemark needs postgres.js 4. This client is from version 3, which can run a " +

@@ -2,6 +2,7 @@ import { shield } from "../core/observer.ts";
 import { backoff } from "../core/retry.ts";
 import { sleep } from "./alarm.ts";
 import { ask } from "./ask.ts";
+import { isEnded } from "./database_error.ts";
 import { ownClient } from "./own_client.ts";
 import { type Client, query, type Queryable } from "./query.ts";
 
@@ -89,7 +90,7 @@ export function wakeupSender(sql: Client, schema: string): () => void {
     while (wanted) {
       wanted = false;
       const sent = await send(sql);
-      if (sent.isErr() && sent.error.code === "CONNECTION_ENDED") {
+      if (sent.isErr() && isEnded(sent.error)) {
         // The user ended the pool straight after appending.
         const own = ownClient(sql);
         await send(own, ANSWER_MS);

@@ -7,7 +7,7 @@ import { classifySql, MISUSE, type SqlKind } from "../core/sql_text.ts";
 import type { Transaction } from "../core/transaction.ts";
 import { sleep } from "../postgres/alarm.ts";
 import { callUser, type Outcome } from "../postgres/call_user.ts";
-import { databaseError, isTrouble } from "../postgres/database_error.ts";
+import { codeOf, databaseError, isTrouble } from "../postgres/database_error.ts";
 import { copyEnded, type CopyStream, cutOff } from "./copy_stream.ts";
 import { type DriverQuery, hasUnrunWrite, interceptQueries, watchQuery } from "./driver_query.ts";
 
@@ -168,5 +168,8 @@ function track(
 }
 
 function failed({ index }: Loan, cause: unknown): BatchFailure {
-  return { kind: "Failed", index, cause };
+  // A temporary table or a cursor that an earlier event left in the shared transaction is not this
+  // event's fault. With no owner, it is tried again until it is alone.
+  const leftOver = /^42P0[37]$/.test(codeOf(cause));
+  return { kind: "Failed", index: leftOver ? undefined : index, cause };
 }

@@ -102,7 +102,7 @@ export async function takeLeadership(
        where l.projector = $1 and l.lane = $2::int`,
       [projector.name, lane],
     );
-    return err(leadershipBusy(projector.name, holder.pid));
+    return err(leadershipBusy(projector.name, holder?.pid ?? null));
   }
 
   async function end(halt: Halt | undefined): Promise<void> {

@@ -9,7 +9,7 @@ import {
 } from "../core/append.ts";
 import { columnsOf, resultsOf } from "../core/append_columns.ts";
 import { type CheckedAppend, checkWrites } from "../core/check_writes.ts";
-import { check } from "../core/checks.ts";
+import { check, keysProblem } from "../core/checks.ts";
 import type { ConfigurationError, DatabaseError } from "../core/errors.ts";
 import type { EventSchemas, Metadata } from "../core/event.ts";
 import { notify, type Observer, shield } from "../core/observer.ts";
@@ -23,6 +23,7 @@ import { writeDeadline } from "./await_commit.ts";
 import { type CallerTransaction, txOptionProblem } from "./caller_transaction.ts";
 import { newId } from "./new_id.ts";
 import { type AppendResult, poolAppender, streamsOf } from "./pool_appender.ts";
+import type { Transactor } from "./transactor.ts";
 
 /** How to append. */
 export interface AppendOptions {
@@ -44,8 +45,7 @@ export interface AppenderContext {
   readonly guard: SchemaGuard;
   /** Wakes consumers. */
   readonly wake: () => void;
-  /** Has consumers woken once `tx` commits, and gives whether that is in the store's power. */
-  readonly wakeAfter: (tx: CallerTransaction) => boolean;
+  readonly appendsIn: Transactor["appendsIn"];
 }
 
 /** Makes a store's `append`. */
@@ -62,7 +62,9 @@ export function appender(
     wanted: boolean,
   ): Promise<AppendResult> {
     const columns = columnsOf([append]);
-    const wake = wanted && !context.wakeAfter(tx);
+    const own = context.appendsIn(tx);
+    if (own !== undefined) own.wake ||= wanted;
+    const wake = wanted && own === undefined;
     const rows = await ask(
       "append",
       call(tx, [append], columns, { whole: false, wake, lockMs: lockTimeoutMs }),
@@ -75,7 +77,10 @@ export function appender(
   return async (writes, options) => {
     const started = observer === undefined ? 0 : performance.now();
     const tx = options?.tx;
-    const checked = check(txOptionProblem(options)).andThen(() => context.usable).andThen(() =>
+    const checked = check(
+      txOptionProblem(options),
+      keysProblem("append", options, ["tx", "notify"]),
+    ).andThen(() => context.usable).andThen(() =>
       checkWrites(writes, {
         events,
         stamp: observer && stampOf(observer),
@@ -87,10 +92,13 @@ export function appender(
     let result: AppendResult;
     if (checked.isErr()) result = err(checked.error);
     else {
+      const own = tx && context.appendsIn(tx);
+      if (own) own.running++;
       const ready = await guard(tx);
       result = ready.isErr()
         ? err(ready.error)
         : await (tx ? inside(tx, checked.value, options?.notify !== false) : onPool(checked.value));
+      if (own) own.running--;
     }
     if (observer !== undefined) {
       const durationMs = performance.now() - started;

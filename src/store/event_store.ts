@@ -2,7 +2,7 @@ import type { Result } from "neverthrow";
 import { busComponent } from "../../migrations/bus/mod.ts";
 import { storeComponent } from "../../migrations/store/mod.ts";
 import type { Appended, AppendError, Write } from "../core/append.ts";
-import { check, eventsProblem, integerProblem } from "../core/checks.ts";
+import { check, eventsProblem, integerProblem, keysProblem } from "../core/checks.ts";
 import type { AccessError, NotMigrated } from "../core/errors.ts";
 import type { EventSchemas } from "../core/event.ts";
 import type { Observer } from "../core/observer.ts";
@@ -79,6 +79,7 @@ export function eventStore<Schemas extends EventSchemas = EventSchemas>(
 ): EventStore<Schemas> {
   const { events, observer, schema = DEFAULT_SCHEMA, lockTimeoutMs = LOCK_TIMEOUT_MS } = options;
   const usable = check(
+    keysProblem("eventStore", options, ["events", "schema", "observer", "lockTimeoutMs"]),
     events === undefined ? undefined : eventsProblem(events),
     integerProblem("lockTimeoutMs", lockTimeoutMs, 1, MAX_LOCK_TIMEOUT_MS),
   );
@@ -87,12 +88,12 @@ export function eventStore<Schemas extends EventSchemas = EventSchemas>(
     : () => Promise.resolve(usable);
   const context = { sql, schema, events, observer, guard };
   const wake = wakeupSender(sql, schema);
-  const { transaction, wakeAfter } = transactor(sql, guard, wake);
+  const { transaction, appendsIn } = transactor(sql, guard, wake);
   return {
     ...eventReader<Schemas>(context),
     migrate: async () =>
       usable.isErr() ? usable : await migrate(sql, schema, [storeComponent, busComponent]),
-    append: appender({ ...context, usable, lockTimeoutMs, wake, wakeAfter }),
+    append: appender({ ...context, usable, lockTimeoutMs, wake, appendsIn }),
     transaction,
   } as EventStore<Schemas>;
 }

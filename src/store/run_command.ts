@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { err, ok, Result } from "neverthrow";
 import type { Appended, AppendError } from "../core/append.ts";
 import { check } from "../core/checks.ts";
@@ -9,8 +10,10 @@ import {
   type CommandRefused,
   type DeciderFailed,
   type IdempotencyKeyReused,
+  placed,
   planCommand,
   recordOf,
+  requestText,
   type Settled,
   settledBy,
   streamsRead,
@@ -60,6 +63,8 @@ export async function runCommand(
   const { idempotencyKey: key, metadata } = options;
   const streams = streamsRead(options);
   const policy = retryPolicy(options.retry);
+  const request = key === undefined ? ok("") : requestText(command, streams).map(digest);
+  if (request.isErr()) return err(request.error);
 
   async function decide(tx?: Transaction): Attempt {
     const histories = Result.combine(
@@ -77,12 +82,12 @@ export async function runCommand(
       ? ok(unchanged(histories.value))
       : await store.append(writes, { tx });
     return appended.andThen((value) =>
-      plan.map(({ refused }) => refused ? err(refused) : ok(value))
+      plan.map(({ refused }) => refused ? err(refused) : ok(placed(value, histories.value)))
     );
   }
 
   for (let attempt = 1;; attempt++) {
-    const result = await (key === undefined ? decide() : once(store, key, streams, decide));
+    const result = await (key === undefined ? decide() : once(store, key, request.value, decide));
     if (result.isOk()) return result.value;
     const delayMs = commandDelay(result.error, attempt, policy, Math.random());
     if (delayMs === undefined) return err(result.error);
@@ -90,11 +95,15 @@ export async function runCommand(
   }
 }
 
+function digest(text: string): string {
+  return createHash("sha256").update(text).digest("base64url");
+}
+
 /** Takes the key before deciding, so that a concurrent duplicate waits and then finds the result. */
 async function once(
   store: EventStore,
   key: string,
-  streams: readonly string[],
+  request: string,
   decide: (tx: Transaction) => Attempt,
 ): Attempt {
   const table = `${identifier(String(store.schema))}.commands`;
@@ -113,9 +122,9 @@ async function once(
     );
     if (taken.isErr()) return err(taken.error);
     const [{ result: first }] = taken.value;
-    if (first !== null) return settledBy(first, key, streams);
+    if (first !== null) return settledBy(first, key, request);
     const settled = await decide(tx);
-    const record = settled.andThen((value) => recordOf(streams, value));
+    const record = settled.andThen((value) => recordOf(request, value));
     if (record.isErr()) return err(record.error);
     const kept = await ask(
       doing,

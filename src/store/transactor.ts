@@ -32,15 +32,26 @@ export interface Transactor {
   readonly transaction: <Value, Failure>(
     work: (tx: Transaction) => PromiseLike<Result<Value, Failure>>,
   ) => Promise<Result<Value, Failure | TransactionError>>;
-  /** Has consumers woken once `tx` commits, if it is one of these, and gives whether it is. */
-  readonly wakeAfter: (tx: CallerTransaction) => boolean;
+  /** What is known of the appends in `tx`, if it is one of these. */
+  readonly appendsIn: (tx: CallerTransaction) => Appends | undefined;
+}
+
+/** The appends in one of a store's own transactions. */
+export interface Appends {
+  /** How many have not ended. The transaction does not commit under them. */
+  running: number;
+  /** Whether to wake consumers after the commit. */
+  wake: boolean;
 }
 
 /** Makes a {@link Transactor}. */
 export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): Transactor {
-  const appended = new WeakMap<object, boolean>();
+  const appends = new WeakMap<object, Appends>();
 
   async function commit(tx: postgres.TransactionSql): Promise<Result<void, TransactionError>> {
+    if (appends.get(tx)?.running) {
+      return err(failure(new Error("it ended before one of its appends did. Await each append")));
+    }
     // Our own statement, so that it has a deadline and is never cancelled. The driver then commits
     // the empty transaction that it chains.
     const answer = await awaitCommit(tx.unsafe("commit and chain"), writeDeadline(sql));
@@ -53,7 +64,7 @@ export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): T
     if (answer.value.command !== "COMMIT") {
       return err(failure(new Error("an SQL error in it was caught outside a savepoint")));
     }
-    if (appended.get(tx)) wake();
+    if (appends.get(tx)?.wake) wake();
     return ok();
   }
 
@@ -75,7 +86,7 @@ export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): T
       async function run(tx: postgres.TransactionSql): Promise<void> {
         clearTimeout(timer);
         if (late) return;
-        appended.set(tx, false);
+        appends.set(tx, { running: 0, wake: false });
         try {
           const result = await outcomeOf(await work(lend(tx, sql.options)));
           const done = result.isErr() ? result : (await commit(tx)).andThen(() => result);
@@ -98,10 +109,7 @@ export function transactor(sql: Client, guard: SchemaGuard, wake: () => void): T
     });
   };
 
-  return {
-    transaction,
-    wakeAfter: (tx) => appended.has(tx) && Boolean(appended.set(tx, true)),
-  };
+  return { transaction, appendsIn: (tx) => appends.get(tx) };
 }
 
 // Queries are lazy, so those in an array, which `sql.begin` takes too, would otherwise never run.

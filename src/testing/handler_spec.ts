@@ -82,14 +82,15 @@ export function handlerSpec(
   },
 ): HandlerSpec;
 export function handlerSpec(handler: Handler<never>, options: Options = {}): HandlerSpec {
-  const { name = "test", attempts = 5, retry, streams } = options;
+  const { name = "test", attempts = 5, retry, ...subscription } = options;
+  const { streams } = subscription;
 
   async function run(
     past: readonly TestEvent[],
     now: readonly TestEvent[],
   ): Promise<HandlerReport> {
     expectOk(check(
-      subscribeProblem(name, handler, options),
+      subscribeProblem(name, handler, subscription),
       busProblem({ retry }),
       integerProblem("attempts", attempts, 1),
     ));

@@ -6,9 +6,9 @@ import { testDatabase, until, unwrap } from "../support/mod.ts";
 export const NEVER = 3_600_000;
 
 /** A migrated store in a database of its own. Disposal closes its buses first. */
-export async function setup(options = {}) {
+export async function setup({ events, schema, observer, ...options } = {}) {
   const db = await testDatabase(options);
-  const store = eventStore(db.sql, options);
+  const store = eventStore(db.sql, { events, schema, observer });
   unwrap(await store.migrate());
   const buses = [];
 

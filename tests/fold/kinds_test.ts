@@ -26,11 +26,13 @@ const events = {
 function faults(stream: string) {
   const retried = new Set<number>();
   return {
-    selection: { id: stream, streams: { prefix: stream } },
-    events,
-    onError({ event, attempt }: { event: EventOf<typeof events>; attempt: number }) {
-      retried.add(event.position);
-      return attempt === 1 ? "Retry" as const : "Skip" as const;
+    definition: {
+      selection: { id: stream, streams: { prefix: stream } },
+      events,
+      onError({ event, attempt }: { event: EventOf<typeof events>; attempt: number }) {
+        retried.add(event.position);
+        return attempt === 1 ? "Retry" as const : "Skip" as const;
+      },
     },
     trip({ metadata: { fails }, position }: EventOf<typeof events>) {
       if (fails === "always" || fails === "once" && !retried.has(position)) throw new Error("no");
@@ -64,7 +66,7 @@ function threeKinds(stream: string) {
   const [a, b, c] = [faults(stream), faults(stream), faults(stream)];
   return {
     by_apply: projector({
-      ...a,
+      ...a.definition,
       name: `apply-${stream}`,
       async apply(event, { tx }) {
         for (const { text, values } of sqlFor("by_apply", event)) await tx.unsafe(text, values);
@@ -72,12 +74,12 @@ function threeKinds(stream: string) {
       },
     }),
     by_statements: statementProjector({
-      ...b,
+      ...b.definition,
       name: `statements-${stream}`,
       statements: (event) => (b.trip(event), sqlFor("by_statements", event)),
     }),
     by_fold: foldProjector({
-      ...c,
+      ...c.definition,
       name: `fold-${stream}`,
       table: "by_fold",
       keyColumn: "id",

@@ -143,3 +143,13 @@ Deno.test("a definition that fits nothing halts, and is stored when nobody else 
   assertEquals(halt.kind, "SelectionIdentityMismatch");
   assertEquals((await t.status()).projectors[0].halt.message, halt.message);
 });
+
+Deno.test("a supervisor ends when its client does", async () => {
+  await using t = await setup();
+  const sql = t.db.connect();
+  const running = supervisor([recorder()], { ...t.run, destination: projectionStore(sql) });
+  await until(() => running.leading() === 1);
+  await sql.end();
+  unwrap(await running.result);
+  assertEquals(await t.leaderPid(), undefined);
+});

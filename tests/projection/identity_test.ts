@@ -82,6 +82,8 @@ Deno.test("a bad definition or option is named, before anything is written", asy
     [{ selection: { id: "x", streams: { pattern: "[a" } } }, {}, "never closed"],
     [{ apply: undefined }, {}, "apply"],
     [{ lanes: { count: 0 } }, {}, "lanes.count"],
+    [{ selection: { id: "x", stream: { prefix: "a" } } }, {}, "stream"],
+    [{ revison: 2 }, {}, "revison"],
     [{}, { mode: "live" }, "mode"],
     [{}, { retry: { maxAttempts: 0 } }, "retry.maxAttempts"],
     [{}, { source: t.store }, "source"],

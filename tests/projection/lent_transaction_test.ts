@@ -134,3 +134,25 @@ Deno.test("an append through the lent tx commits or rolls back with its event", 
   unwrap(await runProjection(recorder({ apply, onError: () => "Skip" }), t.run));
   assertEquals(unwrap(await outbox.readStream("s")).events.map(({ data }) => data.n), [1, 3]);
 });
+
+Deno.test("a temporary table left by an earlier event in the transaction fails no event", async () => {
+  await using t = await setup();
+  await t.add([1, 2, 3]);
+  const apply = async (event, { tx }) => {
+    await tx`create temp table scratch (n int) on commit drop`;
+    await record(tx, event);
+  };
+  unwrap(await runProjection(recorder({ apply }), t.run));
+  assertEquals(await t.effects(), [1, 2, 3]);
+});
+
+Deno.test("an append through the lent tx that apply forgets to await is never lost silently", async () => {
+  await using t = await setup();
+  const outbox = eventStore(t.sql, { schema: "outbox" });
+  unwrap(await outbox.migrate());
+  unwrap(await outbox.readStream("s"));
+  await t.add([1]);
+  const apply = (_, { tx }) => void outbox.append(added([1]), { tx });
+  const result = await runProjection(recorder({ apply }), t.run);
+  assertEquals(unwrap(await outbox.readStream("s")).version, result.isOk() ? 1 : 0);
+});

@@ -169,3 +169,28 @@ Deno.test("a role with the documented privileges can append and run commands", a
   unwrap(await runCommand(store, wallet(), [["a", 2]], { streams: "a", idempotencyKey: "k" }));
   assertEquals((await drain(t.source)).data, [1, 2]);
 });
+
+Deno.test("a key is for one command, however its fields are ordered", async () => {
+  await using t = await setup();
+  const decider = {
+    initial: () => 0,
+    evolve: () => 0,
+    decide: () => ok([{ type: "paid", data: 1 }]),
+  };
+  const send = (command) =>
+    runCommand(t.store, decider, command, { streams: "a", idempotencyKey: "k" });
+  const first = unwrap(await send({ cents: 5n, to: "b" }));
+  assertEquals(unwrap(await send({ to: "b", cents: 5n })), first);
+  unwrapErr(await send({ cents: 6n, to: "b" }), "IdempotencyKeyReused");
+  const misspelt = { streams: "a", idempotencykey: "k" };
+  unwrapErr(await runCommand(t.store, decider, {}, misspelt), "Configuration");
+  assertEquals(unwrap(await t.store.readStream("a")).version, 1);
+});
+
+Deno.test("a command that appends nothing gives the position of what it read", async () => {
+  await using t = await setup();
+  const { position } = unwrap(await t.store.append([write("a", 0, 5), write("b", 0, 5)]));
+  for (const streams of [["b"], ["a", "b", "c"]]) {
+    assertEquals(unwrap(await runCommand(t.store, wallet(), [], { streams })).position, position);
+  }
+});

@@ -9,7 +9,8 @@ import { until, unwrap } from "../support/mod.ts";
 /** A migrated store in a database of its own. */
 export async function setup(options: EventStoreOptions & TestDatabaseOptions = {}) {
   const db = await testDatabase(options);
-  const store = eventStore(db.sql, options);
+  const { events, schema, observer, lockTimeoutMs } = options;
+  const store = eventStore(db.sql, { events, schema, observer, lockTimeoutMs });
   unwrap(await store.migrate());
   return { ...db, store, source: store.source("test") };
 }

@@ -6,6 +6,7 @@ import type { Projector } from "../../core/projector.ts";
 import { rebuildName } from "../../core/rebuild_name.ts";
 import { type Halted, halted, recoveryDelay } from "../../core/supervision.ts";
 import { alarm, unlessAborted } from "../../postgres/alarm.ts";
+import { isEnded } from "../../postgres/database_error.ts";
 import { SILENCE_TIMEOUT_MS } from "../../postgres/guarded_connection.ts";
 import { checkRun, type RunOptions } from "../../projection/run_projection.ts";
 import { laneRecords, type Survey } from "../lane_records.ts";
@@ -22,10 +23,11 @@ export type SuperviseError = ConfigurationError | Halted | SchemaTooNew;
 const TICK_MS = 250;
 
 /**
- * Keeps projectors running, on any number of processes, until the signal aborts or all have halted.
- * It stands by for the lanes that others lead, takes over when they fail, shares lanes evenly, and
- * retries all trouble for ever. A halt ends one projector, goes to the observer at once (or else to
- * standard error), and makes the result `Halted`. All leadership is released before it resolves.
+ * Keeps projectors running, on any number of processes, until the signal aborts, the destination's
+ * client is ended or all have halted. It stands by for the lanes that others lead, takes over when
+ * they fail, shares lanes evenly, and retries all trouble for ever. A halt ends one projector, goes
+ * to the observer at once (or else to standard error), and makes the result `Halted`. All
+ * leadership is released before it resolves.
  */
 export async function superviseProjections(
   projectors: readonly Projector[],
@@ -68,6 +70,7 @@ export async function superviseProjections(
         reportAll({ kind: "Halted", error });
         return err(error);
       }
+      if (isEnded(error)) break;
       reportAll({ kind: "Retrying", error, attempt: failures, delayMs });
     }
     await ticks.wait(delayMs, signal);
