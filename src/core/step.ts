@@ -168,7 +168,9 @@ function afterFailure(
 function afterTrouble(state: RunState, error: RunError, world: Surroundings): Step {
   const { retry } = state.plan;
   const attempt = state.troubles + 1;
-  if (error.kind !== "Database" || !error.transient || attempt >= retry.maxAttempts) {
+  // A leader that cannot hear its source makes way for one that can.
+  const silent = "code" in error && error.code === "DEADLINE";
+  if (error.kind !== "Database" || !error.transient || silent || attempt >= retry.maxAttempts) {
     return halt(state, error);
   }
   if (world.aborted) return finish(state, "Cancelled");

@@ -2,9 +2,12 @@ import { err, ok, type Result } from "neverthrow";
 import type postgres from "postgres";
 import type { DatabaseError } from "../core/errors.ts";
 import { databaseError } from "./database_error.ts";
+import type { Client } from "./query.ts";
 
 /** How long one of our own short statements may take, the wait for a connection included. */
 export const DEADLINE_MS = 15_000;
+
+const PROBE_MS = 2000;
 
 /** The part of a postgres.js query that can be awaited and cancelled. */
 type Cancellable<Rows> = PromiseLike<Rows> & Pick<postgres.PendingQuery<[]>, "cancel">;
@@ -30,4 +33,14 @@ export function ask<Rows>(
       (cause) => (clearTimeout(timer), fail(cause)),
     );
   });
+}
+
+/**
+ * Tries each idle connection of a pool, so that the driver drops the silent ones together. Where
+ * one has fallen silent the rest usually have, and would each cost a deadline of their own.
+ */
+export function dropSilent(sql: Client): void {
+  for (let idle = sql.stats.idle; idle > 0; idle--) {
+    void ask("try a connection", sql.unsafe("select"), PROBE_MS);
+  }
 }

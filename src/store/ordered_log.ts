@@ -11,7 +11,7 @@ import {
   type Source,
   sourceRewound,
 } from "../core/source.ts";
-import { ask, DEADLINE_MS } from "../postgres/ask.ts";
+import { ask, DEADLINE_MS, dropSilent } from "../postgres/ask.ts";
 import type { SchemaGuard } from "../postgres/migrate.ts";
 import { type Client, identifier, type Parameter, query } from "../postgres/query.ts";
 import { wakeupListener } from "../postgres/wakeups.ts";
@@ -55,6 +55,7 @@ export function orderedLog(sql: Client, schemaName: string, guard: SchemaGuard):
     if (ready.isErr()) return err(ready.error);
     const deadlineMs = DEADLINE_MS + Math.min(Math.floor(counted / COUNTED_PER_MS), MAX_COUNT_MS);
     const rows = await ask(doing, query(sql, text, parameters).values(), deadlineMs);
+    if (rows.isErr() && rows.error.code === "DEADLINE") dropSilent(sql);
     return rows as Result<unknown, AccessError> as Result<Row[], AccessError>;
   }
 

@@ -46,7 +46,8 @@ export async function setup({ events, schema, observer, ...options } = {}) {
     append,
     row,
     /** The store, through another client. */
-    storeVia: (via, client = {}) => eventStore(db.connect(client, via), options),
+    storeVia: (via, client = {}) =>
+      eventStore(db.connect(client, via), { events, schema, observer }),
     reaches: (name, position) =>
       until(async () => (await row(name))?.position >= position, `${name} to reach ${position}`),
     /** The backends that hold a subscription. */

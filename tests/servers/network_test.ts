@@ -1,7 +1,7 @@
 import { assertEquals } from "@std/assert";
 import { runProjection } from "@tidemark/postgres";
 import { startProxy } from "../../tools/faults/mod.ts";
-import { record } from "../projection/setup.ts";
+import { range, record } from "../projection/setup.ts";
 import { testDatabase, until, unwrap } from "../support/mod.ts";
 import { recorder, subscribe, supervise, system } from "./setup.ts";
 
@@ -18,14 +18,15 @@ async function setup(side: "source" | "destination", client = {}) {
 }
 
 Deno.test("when the source stops forwarding, a deadline fires and work resumes", async () => {
-  await using parts = await setup("source", { max: 1, cancel_timeout: 0.2 });
+  await using parts = await setup("source", { max: 8, cancel_timeout: 0.2 });
   const { t, far, proxy } = parts;
+  await Promise.all(range(1, 8).map(() => far.store.sql`select pg_sleep(0.05)`));
   await using _runner = supervise(far.run);
   await using listener = await subscribe(far.store, { silenceTimeoutMs: 1000 });
   await listener.saved((await t.add([1])).position);
   await t.projected([1]);
 
-  // The pool's only connection never speaks or closes again, so only a deadline can free it.
+  // The pool's connections never speak or close again, so only a deadline can free them.
   proxy.freeze("existing");
   await t.add([2, 3]);
   await t.projected([1, 2, 3]);
@@ -109,4 +110,16 @@ Deno.test("while LISTEN cannot reconnect a runner polls, and wake-ups then come 
   await t.projected([1, 2, 3, 4]);
   await t.add([5]);
   await t.projected([1, 2, 3, 4, 5]);
+});
+
+Deno.test("a leader that is cut off from its source alone makes way for a standby", async () => {
+  await using parts = await setup("source");
+  const { t, far, proxy } = parts;
+  await using _cutOff = supervise(far.run);
+  await t.add([1]);
+  await t.projected([1]);
+  await using _standby = supervise(t.run);
+  proxy.freeze("all");
+  await t.add([2]);
+  await t.projected([1, 2]);
 });

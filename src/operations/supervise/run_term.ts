@@ -3,6 +3,7 @@ import { notify, type Observer } from "../../core/observer.ts";
 import type { Projector } from "../../core/projector.ts";
 import type { RunPlan } from "../../core/run.ts";
 import { afterTerm, type Sequel } from "../../core/supervision.ts";
+import { unlessAborted } from "../../postgres/alarm.ts";
 import { runLane } from "../../projection/run_lane.ts";
 import type { RunOptions } from "../../projection/run_projection.ts";
 import { takeLeadership } from "../../projection/take_leadership.ts";
@@ -33,7 +34,10 @@ export function runTerm(
   };
 
   async function run(): Term["ended"] {
-    const taken = await takeLeadership(projector, options);
+    // One that cannot reach the source must not keep out one that can.
+    const reached = await unlessAborted(options.source.storeId(), stop.signal);
+    if (reached === undefined) return { sequel: { kind: "StandBy" }, led: false };
+    const taken = reached.isErr() ? err(reached.error) : await takeLeadership(projector, options);
     const since = performance.now();
     const result = taken.isErr()
       ? err(taken.error)
