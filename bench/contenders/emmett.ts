@@ -6,7 +6,7 @@ import type { Consumed, Contender } from "./contender.ts";
 import { type HandlerContext, openEmmett } from "./emmett_api.ts";
 
 /** `deno task bench calibration` compares the candidates. */
-const BEST_BATCH_SIZE = 500;
+const BEST_BATCH_SIZE = 1000;
 
 /** Its consumers are timed on the start of the log only, where they are no slower than later. */
 const SAMPLE_EVENTS = 2000;
