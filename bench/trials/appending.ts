@@ -15,7 +15,7 @@ export interface Appends extends Partial<Pick<Log, "streams" | "bytes">> {
 /** Appends to an empty store for a fixed time. */
 export function appending(contender: Contender, appends: Appends = {}): Trial {
   return async (bench) => {
-    const { callers = 1, separate = false, eventsPerCall = 1, ms = 700, ...shape } = appends;
+    const { callers = 1, separate = false, eventsPerCall = 1, ms = 1500, ...shape } = appends;
     const log = await loadLog(bench, contender, shape);
     const shared = contender.connect(bench);
     const clients = Array.from(

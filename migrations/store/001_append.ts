@@ -1,9 +1,31 @@
 import { positions, wakeUp } from "./001_order.ts";
 import { ON_INDEX } from "./001_reads.ts";
 
-/** The one function that adds events. It takes columns, and trusts its caller to have checked them. */
+const BEGIN = `if whole and current_setting('transaction_isolation') <> 'read committed' then
+    raise exception 'Tidemark appends in read committed, and will now ask for it'
+      using errcode = 'TM003';
+  end if;
+  if current_setting('synchronous_commit') = 'off' then
+    done := set_config('synchronous_commit', 'on', true);
+  end if;
+  done := set_config('lock_timeout', lock_ms::text, true);`;
+
+// The update makes a stricter transaction with an older snapshot fail. Once is enough: more would
+// chain up row versions.
+const LOCK_HEAD = `on conflict (stream) do update set locked_by = excluded.locked_by
+  where h.locked_by <> excluded.locked_by`;
+
+function meets(expect: string, actual: string): string {
+  return `${expect} in (${actual}, -1) or ${expect} = -2 and ${actual} > 0`;
+}
+
+/** The functions that add events. They trust their callers to have checked them. */
 export function appendSql(schema: string): string {
   const events = `${schema}.events`;
+  const insert = (versionIdStreamType: string, data: string, metadata: string): string =>
+    `insert into ${events} (position, recorded_at, version, id, stream, type, data, metadata, size)
+    select nextval(${positions(schema)}), statement_timestamp(), ${versionIdStreamType},
+      ${data}, ${metadata}, octet_length(${data}::text) + coalesce(octet_length(${metadata}::text), 0)`;
   return `
 -- PostgreSQL cannot take apart JSON that holds U+0000 or half a surrogate pair. These two hide
 -- every such escape from it, and bring it back.
@@ -51,22 +73,13 @@ declare
   first bigint;
   done text;
 begin
-  if whole and current_setting('transaction_isolation') <> 'read committed' then
-    raise exception 'Tidemark appends in read committed, and will now ask for it'
-      using errcode = 'TM003';
-  end if;
-  if current_setting('synchronous_commit') = 'off' then
-    done := set_config('synchronous_commit', 'on', true);
-  end if;
-  done := set_config('lock_timeout', lock_ms::text, true);
+  ${BEGIN}
 
   -- Streams are locked in one order, so that appends cannot deadlock, and before positions are
-  -- drawn, so that position order agrees with version order. The update makes a stricter
-  -- transaction with an older snapshot fail. Once is enough: more would chain up row versions.
+  -- drawn, so that position order agrees with version order.
   insert into ${schema}.stream_heads as h
   select distinct s collate "C", pg_current_xact_id() from unnest(streams) s order by 1
-  on conflict (stream) do update set locked_by = excluded.locked_by
-  where h.locked_by <> excluded.locked_by;
+  ${LOCK_HEAD};
 
   if old_ids then
     select min(e.position + 0) into first from ${events} e where e.id = any(ids);
@@ -98,7 +111,7 @@ begin
 
   for w in 1..cardinality(streams) loop
     actual := versions[w] + earlier[w];
-    passed[w] := expects[w] in (actual, -1) or expects[w] = -2 and actual > 0;
+    passed[w] := ${meets("expects[w]", "actual")};
     if not passed[w] then refused := refused || w; end if;
   end loop;
   outcome := case when refused is null or separate then 'appended' else 'conflict' end;
@@ -106,14 +119,45 @@ begin
 
   done := ${schema}.announce();
   with stored as (
-    insert into ${events} (position, version, recorded_at, id, size, stream, type, data, metadata)
-    select nextval(${positions(schema)}), versions[writes[i]] + steps[i], statement_timestamp(),
-      ids[i], octet_length(payloads[i]::text) + coalesce(octet_length(metadatas[i]::text), 0),
-      streams[writes[i]], types[i], payloads[i], metadatas[i]
+    ${
+    insert(
+      "versions[writes[i]] + steps[i], ids[i], streams[writes[i]], types[i]",
+      "payloads[i]",
+      "metadatas[i]",
+    )
+  }
     from generate_series(1, cardinality(ids)) i where passed[writes[i]]
     returning position
   )
   select array_agg(position) into drawn from stored;
+  if wake then done := ${wakeUp(schema)}; end if;
+end $fn$;
+
+-- The same for one event with a new id, in half the time.
+create function ${schema}.append_one(
+  name text, expect bigint, new_id uuid, new_type text, payload json, new_metadata json,
+  whole boolean, wake boolean, lock_ms int,
+  out outcome text, out versions bigint[], out drawn bigint[], out refused int[]
+) language plpgsql ${ON_INDEX} set lock_timeout = 0 as $fn$
+declare
+  actual bigint;
+  done text;
+begin
+  ${BEGIN}
+  insert into ${schema}.stream_heads as h values (name, pg_current_xact_id()) ${LOCK_HEAD};
+  select e.version into actual from ${events} e
+  where e.stream = name order by e.version desc limit 1;
+  actual := coalesce(actual, 0);
+  versions := array[actual];
+  if not (${meets("expect", "actual")}) then
+    outcome := 'conflict';
+    refused := '{1}';
+    return;
+  end if;
+  done := ${schema}.announce();
+  ${insert("actual + 1, new_id, name, new_type", "payload", "new_metadata")}
+  returning array[position] into drawn;
+  outcome := 'appended';
   if wake then done := ${wakeUp(schema)}; end if;
 end $fn$;`;
 }

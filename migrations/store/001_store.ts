@@ -43,15 +43,15 @@ create table ${schema}.commands (
 
 create function ${schema}.refuse_change() returns trigger language plpgsql as $fn$
 begin
+  -- Here and not in a WHEN clause, which would be compiled anew for each statement.
+  if tg_op = 'INSERT' and current_setting(${announcedSetting(schema)}, true) <> '' then
+    return null;
+  end if;
   raise exception 'Cannot % %.%: events are only ever added, and only by append().',
     lower(tg_op), tg_table_schema, tg_table_name using errcode = 'restrict_violation';
 end $fn$;
 
-create trigger append_only before update or delete or truncate on ${schema}.events
-  execute function ${schema}.refuse_change();
-
-create trigger announced_only before insert on ${schema}.events
-  when (coalesce(current_setting(${announcedSetting(schema)}, true), '') = '')
+create trigger append_only before insert or update or delete or truncate on ${schema}.events
   execute function ${schema}.refuse_change();
 
 ${readsSql(schema)}

@@ -10,6 +10,7 @@ const CHANNEL = "tidemark";
 const ANSWER_MS = 4_000;
 const RECONNECT = { maxAttempts: Infinity, initialDelayMs: 50, maxDelayMs: 1_000 };
 const QUIET_MS = 10;
+const MAX_QUIET_MS = 100;
 
 /**
  * Makes a store's `watch`. All watchers share one connection, which is open only while there are
@@ -77,11 +78,13 @@ export function wakeupListener(
 
 /**
  * Makes the call that wakes a store's consumers after a commit. The first wake-up goes at once, and
- * all that are asked for in the next few milliseconds go as one.
+ * all that are asked for in the next few milliseconds go as one. A writer whose `positions` show
+ * that it is one of many keeps quiet for longer, since the others are waking consumers too.
  */
-export function wakeupSender(sql: Client, schema: string): () => void {
+export function wakeupSender(sql: Client, schema: string): (positions?: readonly number[]) => void {
   let sending = false;
   let wanted = false;
+  let since = { first: 0, last: 0, own: 0 };
   const send = (via: Queryable, ms?: number): ReturnType<typeof ask> =>
     ask("wake consumers", query(via, `select pg_notify('${CHANNEL}', $1)`, [schema]), ms);
 
@@ -96,12 +99,17 @@ export function wakeupSender(sql: Client, schema: string): () => void {
         await send(own, ANSWER_MS);
         await own.end({ timeout: 0 });
       }
-      await sleep(QUIET_MS);
+      const { first, last, own } = since;
+      const writers = own > 0 && first > 0 ? Math.max((last - first) / own, 1) : 1;
+      since = { first: last, last, own: 0 };
+      await sleep(Math.min(QUIET_MS * writers, MAX_QUIET_MS));
     }
     sending = false;
   }
 
-  return () => {
+  return (positions = []) => {
+    since.own += positions.length;
+    since.last = positions.at(-1) ?? since.last;
     wanted = true;
     if (!sending) void drain();
   };

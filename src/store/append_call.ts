@@ -36,23 +36,32 @@ export function appendCall(schema: string): AppendCall {
     string_to_array($8, chr(${SEPARATOR}))::json[],
     string_to_array($9, chr(${SEPARATOR}), '')::json[],
     $10::boolean, $11::boolean, $12::boolean, $13::boolean, $14::int)`;
-  return (via, appends, columns, { whole, wake, lockMs }) =>
-    query<ReplyRow>(via, text, [
-      textArray(columns.streams),
-      `{${columns.expects}}`,
+  const oneText = `select * from ${identifier(String(schema))}.append_one(
+    $1, $2::bigint, $3::uuid, $4, $5::json, $6::json, $7::boolean, $8::boolean, $9::int)`;
+  return (via, appends, columns, { whole, wake, lockMs }) => {
+    const oldIds = appends.some((append) => append.oldIds);
+    const { streams, expects, ids, types, payloads, metadatas } = columns;
+    if (ids.length === 1 && streams.length === 1 && !oldIds) {
+      const event = [ids[0], types[0], payloads[0], metadatas[0] || null];
+      return query<ReplyRow>(via, oneText, [streams[0], expects[0], ...event, whole, wake, lockMs]);
+    }
+    return query<ReplyRow>(via, text, [
+      textArray(streams),
+      `{${expects}}`,
       `{${columns.earlier}}`,
       `{${columns.writes}}`,
       `{${columns.steps}}`,
-      `{${columns.ids}}`,
-      textArray(columns.types),
-      columns.payloads.join(separator),
-      columns.metadatas.join(separator),
+      `{${ids}}`,
+      textArray(types),
+      payloads.join(separator),
+      metadatas.join(separator),
       appends.length > 1,
-      appends.some(({ oldIds }) => oldIds),
+      oldIds,
       whole,
       wake,
       lockMs,
     ]);
+  };
 }
 
 /** Reads the function's row. */

@@ -44,7 +44,7 @@ export interface AppenderContext {
   readonly usable: Result<void, ConfigurationError>;
   readonly guard: SchemaGuard;
   /** Wakes consumers. */
-  readonly wake: () => void;
+  readonly wake: (positions: readonly number[]) => void;
   readonly appendsIn: Transactor["appendsIn"];
 }
 

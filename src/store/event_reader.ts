@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { err, ok, type Result } from "neverthrow";
 import { check, choiceProblem, integerProblem, nameProblem } from "../core/checks.ts";
 import { decodeEvent } from "../core/decode_event.ts";
@@ -93,10 +94,10 @@ export interface ReaderContext {
   readonly guard: SchemaGuard;
 }
 
+type Rows = Result<unknown[], AccessError>;
 type Pages<Extra> = AsyncGenerator<Result<{ events: StoredEvent[] } & Extra, AccessError>>;
 
 const PAGE_EVENTS = 1_000;
-const STREAM_PAGE_EVENTS = 10_000;
 const MAX = Number.MAX_SAFE_INTEGER;
 
 /** Makes an {@link EventReader}. */
@@ -125,20 +126,27 @@ export function eventReader<Schemas extends EventSchemas>(
     if (ready.isErr()) return yield err(ready.error);
     const backwards = direction === "backwards";
     let { from = backwards ? MAX : 1, limit = MAX } = options;
+    const request = (): Promise<Rows> => {
+      const parameters = [stream, from, backwards, Math.min(limit, PAGE_EVENTS)];
+      return ask("read a stream", query(tx ?? sql, streamText, parameters).values());
+    };
     let version: number | undefined;
-    do {
-      const parameters = [stream, from, backwards, Math.min(limit, STREAM_PAGE_EVENTS)];
-      const rows = await ask("read a stream", query(tx ?? sql, streamText, parameters).values());
+    for (let next: Promise<Rows> | undefined = request(); next !== undefined;) {
+      const rows: Rows = await next;
       if (rows.isErr()) return yield err(rows.error);
-      const events = (rows.value as unknown as EventRow[]).map(eventIn);
+      const events: StoredEvent[] = (rows.value as EventRow[]).map(eventIn);
       const head = events.shift()?.version ?? 0;
       // Later pages stop where the stream ended at first, so that events and version agree.
-      const end = version ??= head;
-      yield ok({ events: head === end ? events : events.filter((e) => e.version <= end), version });
-      if (events.length === 0) return;
-      from = events[events.length - 1].version + (backwards ? -1 : 1);
+      const end: number = version ??= head;
+      from = (events.at(-1)?.version ?? 0) + (backwards ? -1 : 1);
       limit -= events.length;
-    } while (limit > 0 && from >= 1 && from <= version);
+      const more: boolean = events.length > 0 && limit > 0 && from >= 1 && from <= end;
+      next = more ? request() : undefined;
+      // The request has to leave before this page is decoded, if the two are to overlap.
+      if (more) await setImmediate();
+      const kept = head === end ? events : events.filter(({ version }) => version <= end);
+      yield ok({ events: kept, version: end });
+    }
   }
 
   async function* logPages(

@@ -40,7 +40,7 @@ export function poolAppender(
   sql: Client,
   call: AppendCall,
   lockTimeoutMs: number,
-  wake: () => void,
+  wake: (positions: readonly number[]) => void,
 ): PoolAppender {
   let stricterDefault = false;
   let someoneWaits = false;
@@ -63,7 +63,7 @@ export function poolAppender(
       : await awaitCommit<ReplyRow[]>(statement, deadlineMs);
     if (answer.isOk()) {
       const reply = replyIn(answer.value[0]);
-      if (reply.drawn.length > 0) wake();
+      if (reply.drawn.length > 0) wake(reply.drawn);
       return ok(resultsOf(appends, columns, reply));
     }
     if (asked || codeOf(answer.error.cause) !== NOT_READ_COMMITTED) return err(answer.error);
