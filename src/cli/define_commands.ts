@@ -1,10 +1,20 @@
 import { type Command, Option } from "commander";
+import { migrate } from "./commands/migrate.ts";
+import { read } from "./commands/read.ts";
+import { rebuild } from "./commands/rebuild.ts";
+import { replay, reset } from "./commands/reset.ts";
+import { run } from "./commands/run.ts";
+import { status } from "./commands/status.ts";
+import { tail } from "./commands/tail.ts";
+import * as letters from "./commands/skipped.ts";
+import * as bus from "./commands/subscriptions.ts";
+import type { Running } from "./failure.ts";
 import { interval, repeated, seconds, startFrom, whole, wholes } from "./parsers.ts";
+import type { Session } from "./session.ts";
 
-/** Makes the action that loads a command's module, only when it runs, and calls one export. */
-export type Perform = <Module>(
-  load: () => Promise<Module>,
-  name: keyof Module,
+/** Makes the action that opens a session and runs a command in it. */
+export type Perform = (
+  command: (session: Session, ...given: never[]) => Running,
 ) => (...given: unknown[]) => Promise<void>;
 
 const YES = ["-y, --yes", "go ahead without asking"] as const;
@@ -36,7 +46,7 @@ function storeCommands(program: Command, perform: Perform): void {
     .addOption(
       new Option("--only <part>", "leave the other alone").choices(["store", "destination"]),
     )
-    .action(perform(() => import("./commands/migrate.ts"), "migrate"));
+    .action(perform(migrate));
 
   add(program, "status", "show each consumer's state and lag", [
     "status --watch",
@@ -52,7 +62,7 @@ function storeCommands(program: Command, perform: Perform): void {
       )
         .argParser(seconds),
     )
-    .action(perform(() => import("./commands/status.ts"), "status"));
+    .action(perform(status));
 
   add(program, "read <stream>", "print a stream's events", [
     "read order-42",
@@ -63,7 +73,7 @@ function storeCommands(program: Command, perform: Perform): void {
     .option("--backwards", "newest first")
     .option(...TYPE)
     .option(...JSON_LINES)
-    .action(perform(() => import("./commands/read.ts"), "read"));
+    .action(perform(read));
 
   add(program, "tail", "print the last events in the store", [
     "tail --follow --prefix order- --type order-placed",
@@ -79,7 +89,7 @@ function storeCommands(program: Command, perform: Perform): void {
     .option("--prefix <text>", "only streams that start with this")
     .addOption(new Option("--pattern <glob>", "only streams that match this").conflicts("prefix"))
     .option(...JSON_LINES)
-    .action(perform(() => import("./commands/tail.ts"), "tail"));
+    .action(perform(tail));
 }
 
 function projectorCommands(program: Command, perform: Perform): void {
@@ -108,10 +118,10 @@ function projectorCommands(program: Command, perform: Perform): void {
     "totals --continuous --leadership lease",
   ])
     .option("-c, --continuous", "keep running, with standby and recovery")
-    .action(perform(() => import("./commands/run.ts"), "run"));
+    .action(perform(run));
 
   destructive("replay", "empty a model, and apply every event again", ["totals", "--all --yes"])
-    .action(perform(() => import("./commands/reset.ts"), "replay"));
+    .action(perform(replay));
 
   destructive("rebuild", "build a model again beside the live one, and swap", [
     "totals",
@@ -123,15 +133,13 @@ function projectorCommands(program: Command, perform: Perform): void {
     .addOption(
       new Option("--abandon", "drop an unfinished rebuild").conflicts(["alter", "alterFile"]),
     )
-    .action(perform(() => import("./commands/rebuild.ts"), "rebuild"));
+    .action(perform(rebuild));
 
   destructive("reset", "empty a model, and forget its progress", ["totals"])
-    .action(perform(() => import("./commands/reset.ts"), "reset"));
+    .action(perform(reset));
 }
 
 function skippedCommands(program: Command, perform: Perform): void {
-  const load = (): Promise<typeof import("./commands/skipped.ts")> =>
-    import("./commands/skipped.ts");
   const [list, redrive, discard] = [
     "skipped list totals",
     "skipped redrive ./projectors.js totals",
@@ -144,23 +152,21 @@ function skippedCommands(program: Command, perform: Perform): void {
   ]);
   add(skipped, "list [projector]", "print skipped events, and why they failed", [list])
     .option(...JSON_LINES)
-    .action(perform(load, "list"));
+    .action(perform(letters.list));
   add(skipped, "redrive", "apply skipped events, each exactly once", [redrive])
     .argument(...MODULE)
     .argument("<projector>", "the projector's name")
     .argument("[positions...]", "which events; default: all", wholes)
-    .action(perform(load, "redrive"));
+    .action(perform(letters.redrive));
   add(skipped, "discard", "delete skipped events", [discard])
     .argument("<projector>", "the projector's name")
     .argument("[positions...]", "which events", wholes)
     .option("--all", "all of that projector's")
     .option(...YES)
-    .action(perform(load, "discard"));
+    .action(perform(letters.discard));
 }
 
 function subscriptionCommands(program: Command, perform: Perform): void {
-  const load = (): Promise<typeof import("./commands/subscriptions.ts")> =>
-    import("./commands/subscriptions.ts");
   const [list, move, remove] = ["list", "move mailer 1200", "remove mailer"]
     .map((rest) => `subscriptions ${rest}`);
   const subscriptions = add(program, "subscriptions", "list, move or remove subscriptions", [
@@ -170,13 +176,13 @@ function subscriptionCommands(program: Command, perform: Perform): void {
   ]);
   add(subscriptions, "list", "print each subscription's position, lag and failure", [list])
     .option(...JSON_LINES)
-    .action(perform(load, "list"));
+    .action(perform(bus.list));
   add(subscriptions, "move", "make a subscription go on from just after a position", [move])
     .argument("<name>", "the subscription")
     .argument("<to>", 'a position, "start" or "end"', startFrom)
     .option(...YES)
-    .action(perform(load, "move"));
+    .action(perform(bus.move));
   add(subscriptions, "remove <name>", "delete a subscription, and stop its subscribers", [remove])
     .option(...YES)
-    .action(perform(load, "remove"));
+    .action(perform(bus.remove));
 }

@@ -1,6 +1,7 @@
 import { Command, CommanderError, Option } from "commander";
 import { defineCommands, type Perform } from "./define_commands.ts";
-import { EXIT, reportFailure, type Running } from "./failure.ts";
+import { EXIT, reportFailure } from "./failure.ts";
+import { session } from "./session.ts";
 import { warn } from "./terminal.ts";
 
 /** The package's version. A test keeps it level with the manifests. */
@@ -43,11 +44,9 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     .exitOverride();
 
   // Commander ends a command's arguments with its options and then the command itself.
-  const perform: Perform = (load, name) => async (...given) => {
-    const [{ session }, module] = await Promise.all([import("./session.ts"), load()]);
+  const perform: Perform = (command) => async (...given) => {
     const opened = session(program.opts());
-    const command = module[name] as (...given: unknown[]) => Running;
-    const ending = await command(opened, ...given.slice(0, -1));
+    const ending = await command(opened, ...given.slice(0, -1) as never[]);
     code = ending.match((given) => given ?? 0, reportFailure);
     await opened.end();
   };

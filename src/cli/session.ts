@@ -7,7 +7,7 @@ import { type ProjectionStore, projectionStore } from "../operations/projection_
 import { ask } from "../postgres/ask.ts";
 import { DEFAULT_SCHEMA, schemaNameProblem } from "../postgres/migrate.ts";
 import { type Client, identifier, query } from "../postgres/query.ts";
-import type { AdoptedTable } from "../store/adopt/adopt_table.ts";
+import { type AdoptedTable, adoptTable } from "../store/adopt/adopt_table.ts";
 import { type EventStore, eventStore } from "../store/event_store.ts";
 import { type Failure, thrownFailure } from "./failure.ts";
 import { urlProblem } from "./url_problem.ts";
@@ -139,13 +139,10 @@ function makeClient(
 }
 
 async function adopted(sql: Client, schema: string): Promise<Result<AdoptedTable, Failure>> {
-  const [{ adoptTable }, rows] = await Promise.all([
-    import("../store/adopt/adopt_table.ts"),
-    ask(
-      "read the adopted table's layout",
-      query(sql, `select layout from ${identifier(schema)}.adoption`),
-    ),
-  ]);
+  const rows = await ask(
+    "read the adopted table's layout",
+    query(sql, `select layout from ${identifier(schema)}.adoption`),
+  );
   return rows.map(([{ layout }]) => adoptTable(sql, { schema, layout: JSON.parse(`${layout}`) }));
 }
 

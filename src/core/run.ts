@@ -19,7 +19,7 @@ export interface RunSettings {
   readonly mode?: "batch" | "continuous";
   /** Bounds `"Retry"` decisions, and retries of database trouble. */
   readonly retry?: Partial<RetryPolicy>;
-  /** The most events that share a transaction. 1 turns sharing off. Default 1,000; folds 5,000. */
+  /** The most events that share a transaction. 1 turns sharing off. Default 1,000; folds 4,000. */
   readonly maxEventsPerTransaction?: number;
   /** How often an idle continuous run looks for events when nothing wakes it. Default 1,000. */
   readonly pollIntervalMs?: number;
@@ -139,7 +139,7 @@ export function planRun(
 ): Result<RunPlan, ConfigurationError> {
   const {
     mode = "batch",
-    maxEventsPerTransaction = projector.kind === "fold" ? 5000 : 1000,
+    maxEventsPerTransaction = projector.kind === "fold" ? 4000 : 1000,
     pollIntervalMs = 1000,
     blockedTimeoutMs = 30_000,
   } = settings;

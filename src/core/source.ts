@@ -106,7 +106,7 @@ export interface Source {
 }
 
 /** The payload bytes that consumers ask for in a page, which is what bounds their memory. */
-export const PAGE_BYTES = 4 * 1024 * 1024;
+export const PAGE_BYTES = 2 * 1024 * 1024;
 
 /** The cursor before the first event. */
 export const START: Cursor = { position: 0, eventId: null, count: 0, epoch: "" };

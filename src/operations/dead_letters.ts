@@ -19,7 +19,7 @@ import type { Destination } from "../projection/destination.ts";
 export interface DeadLetterQuery {
   /** Start just after this position. Default 0. */
   readonly after?: number;
-  /** The most letters, up to 1,000. Default 100. A page also ends at about 4 MiB of payloads. */
+  /** The most letters, up to 1,000. Default 100. A page also ends at about 2 MiB of payloads. */
   readonly limit?: number;
 }
 

@@ -73,7 +73,7 @@ export interface EventReader<Schemas extends EventSchemas = EventSchemas>
     stream: string,
     options?: ReadStreamOptions,
   ): AsyncIterable<Result<EventOf<Schemas>, ReadError>>;
-  /** Reads a page of the log, of about 4 MiB at most. It never passes an append that is still open. */
+  /** Reads a page of the log, of about 2 MiB at most. It never passes an append that is still open. */
   readAll<Type extends keyof Schemas & string = keyof Schemas & string>(
     options?: ReadAllOptions<Type>,
   ): Promise<Result<LogPage<EventOf<Pick<Schemas, Type>>>, ReadError>>;

@@ -205,7 +205,7 @@ Deno.test("rows that arrive by logical replication are numbered once", {
 Deno.test("a page is bounded by the size of payloads, however well they compress", async () => {
   await using t = await adopted("", eventcore);
   await t.sql.unsafe(eventcore.insert(
-    `select 'a', i, 'added', to_json(repeat('x', 1500000)) from generate_series(1, 5) i`,
+    `select 'a', i, 'added', to_json(repeat('x', 750000)) from generate_series(1, 5) i`,
   ));
   assertEquals(unwrap(await t.store.readAll()).events.length, 3);
   assertEquals(unwrap(await t.store.readStream("a")).events.length, 5);

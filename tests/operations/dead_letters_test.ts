@@ -37,7 +37,7 @@ Deno.test("dead letters are listed in pages, with their events and errors", asyn
   assert(letters.every(({ error, attempts }) => error.endsWith(": no.") && attempts === 1));
   unwrapErr(await t.destination.listDeadLetters("recorder", { limit: 1001 }), "Configuration");
 
-  await t.sql`update tidemark.dead_letters set data = to_json(repeat('x', 3000000))`;
+  await t.sql`update tidemark.dead_letters set data = to_json(repeat('x', 1500000))`;
   assertEquals((await t.list()).next, 2);
 });
 

@@ -19,7 +19,7 @@ Deno.test("a dropped reply is CommitIndeterminate, and its writes can be sent ag
   await using proxy = await startProxy(t);
   const store = eventStore(t.connect({}, proxy));
   unwrap(await store.append(write("warm", 0, 0)));
-  const dropped = proxy.dropReply("append_columns");
+  const dropped = proxy.dropReply(".append_");
   const mine = write("a", 0, { n: 1 }, 2);
   const pending = store.append([mine, write("b", 0)]);
   mine.events.length = 0;
@@ -39,7 +39,7 @@ Deno.test("a transaction's dropped commit is CommitIndeterminate, and an earlier
   const run = () => store.transaction((tx) => store.append(write("a", "any", 1), { tx }));
   void proxy.dropReply();
   unwrapErr(await run(), "CommitIndeterminate");
-  void proxy.dropReply("append_columns");
+  void proxy.dropReply(".append_");
   assert(unwrapErr(await run(), "Database").transient);
   assertEquals((await drain(t.source)).data, [1]);
   proxy.refuse();

@@ -47,7 +47,7 @@ Deno.test("the log pages by selection, past what the selection leaves out", asyn
 
 Deno.test("iterators fetch large events a few at a time, and end where the log did", async () => {
   await using t = await setup();
-  const large = "x".repeat(1024 * 1024);
+  const large = "x".repeat(512 * 1024);
   unwrap(await t.store.append(write("a", 0, ...range(9).map(() => large))));
   assertEquals(unwrap(await t.store.readAll()).events.length, 4);
   let pages = 0;

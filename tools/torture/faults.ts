@@ -90,7 +90,7 @@ export function faultsOn(targets: Targets): Record<string, Fault> {
     "SIGSTOP, runner": onWorker("runner", 24, freeze),
     "SIGSTOP, subscriber": onWorker("subscriber", 10, freeze),
     "SIGSTOP, rebuilder": onWorker("rebuilder", 4, freeze),
-    "append reply dropped, source": dropReply(source, 20, "append_columns"),
+    "append reply dropped, source": dropReply(source, 20, ".append_"),
     ...onCluster("source", source),
     ...onCluster("destination", destination),
   };
