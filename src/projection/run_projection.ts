@@ -1,18 +1,28 @@
 import { err, Result } from "neverthrow";
 import { checkProjector } from "../core/check_projector.ts";
 import { check, nameProblem } from "../core/checks.ts";
-import type { AccessError, ConfigurationError, LeadershipBusy, RunError } from "../core/errors.ts";
+import type {
+  AccessError,
+  ConfigurationError,
+  ErrorOf,
+  LeadershipBusy,
+  LeadershipLost,
+  RunError,
+} from "../core/errors.ts";
 import { haltOf, joinLanes } from "../core/halt.ts";
 import { laneCount } from "../core/lanes.ts";
 import { notify } from "../core/observer.ts";
 import { signalProblem } from "../core/operation_checks.ts";
 import type { Projector } from "../core/projector.ts";
+import { usersName } from "../core/rebuild_name.ts";
 import { planRun, type RunOutcome, type RunPlan, type RunSettings } from "../core/run.ts";
 import type { Source } from "../core/source.ts";
+import { isEnded } from "../postgres/database_error.ts";
 import { type LaneRun, runLane } from "./run_lane.ts";
 import {
   checkLeadership,
   type Leader,
+  leadershipLost,
   type LeadershipOptions,
   takeLeadership,
 } from "./take_leadership.ts";
@@ -60,11 +70,11 @@ export function checkRun(
 }
 
 /** Leads every lane of a projector while `use` runs, or none of them. */
-export async function leadAllLanes<Value, Failure>(
+export async function leadAllLanes<Value, Failure extends ErrorOf<string>>(
   projector: Projector,
   options: RunOptions,
   use: (leaders: readonly Leader[], plan: RunPlan) => Promise<Result<Value, Failure>>,
-): Promise<Result<Value, Failure | AccessError | LeadershipBusy>> {
+): Promise<Result<Value, Failure | AccessError | LeadershipBusy | LeadershipLost>> {
   const plan = checkRun(projector, options);
   if (plan.isErr()) return err(plan.error);
   const take = (lane: number): ReturnType<typeof takeLeadership> =>
@@ -77,7 +87,12 @@ export async function leadAllLanes<Value, Failure>(
   }
   try {
     const leaders = Result.combine(taken);
-    return leaders.isErr() ? err(leaders.error) : await use(leaders.value, plan.value);
+    if (leaders.isErr()) return err(leaders.error);
+    const result = await use(leaders.value, plan.value);
+    // A lost leader's client is ended, which of a user's client would mean for good.
+    const lost = leaders.value.some(({ connection }) => connection.lost.aborted);
+    if (!lost || result.isOk() || !isEnded(result.error)) return result;
+    return err(leadershipLost(usersName(projector), result.error.cause));
   } finally {
     await Promise.all(taken.map((leader) => leader.isOk() && leader.value.release()));
   }

@@ -68,7 +68,7 @@ export interface EventReader<Schemas extends EventSchemas = EventSchemas>
     stream: string,
     options?: ReadStreamOptions,
   ): Promise<Result<StreamEvents<EventOf<Schemas>>, ReadError>>;
-  /** Gives the same events one by one, holding one page at a time. It ends after an `Err`. */
+  /** Gives the same events one by one, reading one page ahead. It ends after an `Err`. */
   iterateStream(
     stream: string,
     options?: ReadStreamOptions,

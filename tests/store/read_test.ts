@@ -60,7 +60,7 @@ Deno.test("iterators fetch large events a few at a time, and end where the log d
     pages = 0;
     for await (const event of events) {
       if (versions.push(unwrap(event).version - 1) > 1) continue;
-      assertEquals(pages, 1);
+      assertEquals(pages <= 2, true, "no more than one page is read ahead");
       unwrap(await store.append(write("a", "any", 0)));
     }
     assertEquals([versions, pages], [range(length), 3]);
