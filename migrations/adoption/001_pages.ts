@@ -1,5 +1,5 @@
 import type { FittedTable, TableColumn } from "../../src/core/fit_layout.ts";
-import { ON_INDEX } from "../store/001_reads.ts";
+import { ON_INDEX, recordedMs, takes } from "../store/001_reads.ts";
 import { inStream, sameKey } from "./001_columns.ts";
 import { FORGOTTEN } from "./001_history.ts";
 
@@ -18,11 +18,6 @@ export function payloadTexts(schema: string, { columns }: FittedTable): string {
 /** The two readers of `readsSql` that give payloads, as an adopted table needs them. */
 export function pagesSql(schema: string, table: FittedTable): string {
   return `${readPageSql(schema, table)}\n${readStreamSql(schema)}`;
-}
-
-// The addend is below a microsecond, and above the error of the multiplication.
-function recordedMs(alias: string): string {
-  return `floor(date_part('epoch', ${alias}.recorded_at) * 1000 + 0.0005)::bigint`;
 }
 
 // Over the view, the store's own would look up the payload of every event that it passes by. So it
@@ -51,8 +46,7 @@ begin
     select n.*, sum(n.size) over (order by n.position rows unbounded preceding) as bytes
     from (
       select n.*, row_number() over (order by n.position rows unbounded preceding) as seen,
-        (types is null or n.type = any(types)) and (prefix is null or starts_with(n.stream, prefix))
-          and (regex is null or n.stream ~ regex) as taken
+        ${takes("n")} as taken
       from ${numbered} n where n.position > after and n.position <= edge order by n.position
     ) n
     where n.taken or n.position = edge order by n.position limit max_events

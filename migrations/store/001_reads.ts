@@ -10,13 +10,16 @@ const READER = `language plpgsql stable ${ON_INDEX}`;
 
 const COLUMNS = `e.id::text, e.stream::text, e.version::bigint, e.type::text`;
 
-// The addend is below a microsecond, and above the error of the multiplication.
-const RECORDED_MS = `floor(date_part('epoch', e.recorded_at) * 1000 + 0.0005)::bigint`;
+/** When a row was recorded, in milliseconds. The addend is above the error of the multiplication. */
+export function recordedMs(row: string): string {
+  return `floor(date_part('epoch', ${row}.recorded_at) * 1000 + 0.0005)::bigint`;
+}
 
-function takes(filter: string): string {
-  return `((${filter}types is null or e.type collate "C" = any(${filter}types))
-      and (${filter}prefix is null or starts_with(e.stream collate "C", ${filter}prefix))
-      and (${filter}regex is null or e.stream collate "C" ~ ${filter}regex))`;
+/** Whether the filter in the parameters types, prefix and regex takes a row. */
+export function takes(row: string, filter: string = ""): string {
+  return `((${filter}types is null or ${row}.type collate "C" = any(${filter}types))
+      and (${filter}prefix is null or starts_with(${row}.stream collate "C", ${filter}prefix))
+      and (${filter}regex is null or ${row}.stream collate "C" ~ ${filter}regex))`;
 }
 
 /**
@@ -36,7 +39,7 @@ export function readsSql(schema: string): string {
     };`;
   const streamPage = (comparison: string, order: string): string =>
     `return query
-    select e.position, ${COLUMNS}, e.data::text, e.metadata::text, ${RECORDED_MS}, null::bigint
+    select e.position, ${COLUMNS}, e.data::text, e.metadata::text, ${recordedMs("e")}, null::bigint
     from (
       select e.*, sum(e.size) over (order by e.version ${order} rows unbounded preceding) as bytes
       from ${events} e
@@ -122,11 +125,11 @@ begin
   return query
   select e.position, e.id::text, e.stream::text, e.version::bigint,
     case when e.taken then e.type::text end, case when e.taken then e.data::text end,
-    case when e.taken then e.metadata::text end, ${RECORDED_MS}, after_count + e.seen
+    case when e.taken then e.metadata::text end, ${recordedMs("e")}, after_count + e.seen
   from (
     select e.*, sum(e.size) over (order by e.position rows unbounded preceding) as bytes
     from (
-      select e.*, ${takes("")} as taken,
+      select e.*, ${takes("e")} as taken,
         row_number() over (order by e.position rows unbounded preceding) as seen
       from ${events} e where e.position > after and e.position <= edge order by e.position
     ) e
@@ -174,20 +177,9 @@ begin
   ${edge(200_000)}
   select e.position, ${COLUMNS} into first.position, first.id, first.stream, first.version, first.type
   from ${events} e
-  where e.position > after and e.position <= edge and ${takes("a_")} <> ${takes("b_")}
+  where e.position > after and e.position <= edge and ${takes("e", "a_")} <> ${takes("e", "b_")}
   order by e.position limit 1;
   first.position := coalesce(first.position, edge);
   return first;
-end $fn$;
-
--- Counts the first 100,000 events, and takes every position beyond them for an event.
-create function ${schema}.backlog(after bigint, out total bigint, out age_ms bigint)
-${READER} as $fn$
-begin
-  select count(*) + coalesce((select max(e.position) from ${events} e) - max(n.position), 0)
-  into total
-  from (select e.position from ${events} e where e.position > after order by 1 limit 100000) n;
-  select greatest(0, date_part('epoch', clock_timestamp() - e.recorded_at) * 1000) into age_ms
-  from ${events} e where e.position > after order by e.position limit 1;
 end $fn$;`;
 }

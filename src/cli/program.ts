@@ -5,7 +5,7 @@ import { session } from "./session.ts";
 import { warn } from "./terminal.ts";
 
 /** The package's version. A test keeps it level with the manifests. */
-export const VERSION = "0.1.0";
+const VERSION = "0.1.0";
 
 const AFTER_HELP = `
 Examples:

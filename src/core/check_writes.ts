@@ -8,10 +8,10 @@ import type { Envelope, EventSchemas, Metadata, NewEvent } from "./event.ts";
 import { isPlainObject, type Json, MAX_EVENT_BYTES, toJson, TOO_LARGE } from "./to_json.ts";
 
 /** The most events, and the most writes, in one append. */
-export const MAX_APPEND_EVENTS = 100_000;
+const MAX_APPEND_EVENTS = 100_000;
 
 /** The most bytes of JSON in one append. */
-export const MAX_APPEND_BYTES = 64 * 1024 * 1024;
+const MAX_APPEND_BYTES = 64 * 1024 * 1024;
 
 /** An event that is ready to send. Nothing that the caller does to the original can change it. */
 export interface CheckedEvent {

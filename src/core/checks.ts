@@ -4,7 +4,7 @@ import { configuration, type ConfigurationError } from "./errors.ts";
 import type { EventSchemas } from "./event.ts";
 
 /** The longest stream, type, projector or subscription name, in characters. */
-export const MAX_NAME_LENGTH = 255;
+const MAX_NAME_LENGTH = 255;
 
 /** The longest delay that timers keep; a longer one would fire at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;

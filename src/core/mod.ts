@@ -21,7 +21,6 @@ export {
 } from "./run.ts";
 export { type Filter, matcher } from "./selection.ts";
 export {
-  type Backlog,
   type Cursor,
   cursorAt,
   type Horizon,

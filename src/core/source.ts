@@ -65,14 +65,6 @@ export interface PageRequest {
   readonly maxBytes: number;
 }
 
-/** How far a consumer is behind. */
-export interface Backlog {
-  /** Committed events after its position, selected or not. An upper estimate past 100,000. */
-  readonly events: number;
-  /** The age of the first of them by the source's clock, or 0 when there is none. */
-  readonly ageMs: number;
-}
-
 /** An ordered log, as consumers see it. Calls never throw, and never wait without a bound. */
 export interface Source {
   /** The user's name for this log and its order. Stored with progress. */
@@ -94,8 +86,6 @@ export interface Source {
     b: Filter,
     through: number,
   ): Promise<Result<EventRef | null, AccessError>>;
-  /** Gives how far a consumer at `position` is behind. */
-  backlog(position: number): Promise<Result<Backlog, AccessError>>;
   /** Gives the open append that holds the horizon lowest, if any is open. */
   blocker(): Promise<Result<Blocker | null, AccessError>>;
   /**

@@ -157,11 +157,6 @@ export function orderedLog(sql: Client, schemaName: string, guard: SchemaGuard):
     storeId: async () =>
       (await select("identify the store", `select id from ${schema}.store`))
         .map((rows) => String(rows[0]?.[0])),
-    backlog: async (position) =>
-      (await select("measure the backlog", `select * from ${schema}.backlog($1::bigint)`, [
-        position,
-      ]))
-        .map(([[events, ageMs]]) => ({ events: Number(events), ageMs: Number(ageMs) })),
     blocker: async () =>
       (await select("find the open append", blockerText(schema))).map(([row]) =>
         row === undefined

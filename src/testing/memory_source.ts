@@ -74,12 +74,6 @@ export function memorySource(id: string, log: LogState): Source {
         .find((event) => first(event) !== second(event));
       return answer(event === undefined ? null : refOf(event));
     },
-    backlog(position) {
-      // The log's clock stands at its last event.
-      const waiting = log.committed.slice(through(position)).map(({ recordedAt }) => recordedAt);
-      const ageMs = Math.max(0, (waiting.at(-1) ?? 0) - (waiting[0] ?? 0));
-      return answer({ events: waiting.length, ageMs });
-    },
     blocker: () => answer(lowestOpen() === Infinity ? null : { pid: 0, ageMs: null, name: null }),
     watch(onWake) {
       const watcher = { onWake };

@@ -70,7 +70,8 @@ Deno.test("a cancelled adoption stops readers, and goes on from where it was", a
   const events = await all(t.store);
   assertEquals(events.pop().stream, "z");
   assert(events.length === 20_500 && events.every(({ data }, index) => data.n === index));
-  assertEquals(unwrap(await t.store.source("x").backlog(0)).events, 20_501);
+  const { head } = unwrap(await t.store.source("x").horizon());
+  assertEquals(head.position - events[0].position, 20_500, "no gap passes for lag");
 });
 
 Deno.test("five adoptions at once all succeed, and number each row once", async () => {

@@ -1,4 +1,6 @@
 import { assert, assertEquals, assertStringIncludes } from "@std/assert";
+import { storeComponent } from "../../migrations/store/mod.ts";
+import { migrate } from "../../src/postgres/migrate.ts";
 import { eventStore } from "../../src/store/event_store.ts";
 import { testDatabase, until, unwrap, unwrapErr } from "../support/mod.ts";
 import { drain, open, range, setup, write } from "./setup.ts";
@@ -77,4 +79,24 @@ Deno.test("stores with odd schema names and no search path stay apart, and wake 
   assertEquals(wakes, [3, 3]);
   assert(unwrap(await sources[0].storeId()) !== unwrap(await sources[1].storeId()));
   await Promise.all(unwatch.map((stop) => stop()));
+});
+
+Deno.test("a later step runs once under load, and older code then refuses the schema", async () => {
+  await using t = await setup();
+  const step = (schema: string) => `alter table ${schema}.events add column later int`;
+  const later = { ...storeComponent, steps: [...storeComponent.steps, step] };
+  let migrating = true;
+  const writers = Promise.all(
+    range(4).map(async (writer) => {
+      let version = 0;
+      do unwrap(await t.store.append(write(`s${writer}`, version++, 0))); while (migrating);
+      return version;
+    }),
+  );
+  const migrated = await Promise.all(range(10).map(() => migrate(t.sql, "tidemark", [later])));
+  migrating = false;
+  migrated.forEach(unwrap);
+  const appended = (await writers).reduce((sum, count) => sum + count);
+  assertEquals((await t.sql`select later from tidemark.events`).length, appended);
+  unwrapErr(await eventStore(t.sql).append(write("a", 0, 1)), "SchemaTooNew");
 });

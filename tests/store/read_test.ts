@@ -100,12 +100,3 @@ Deno.test("bad read options are refused", async () => {
   ]);
   assert(results.every((result) => result.isErr() && result.error.kind === "Configuration"));
 });
-
-Deno.test("a backlog is exact to 100,000 events, and an upper estimate beyond", async () => {
-  await using t = await setup();
-  unwrap(await t.store.append(write("a", 0, ...range(100_000))));
-  await t.sql`select setval('tidemark.positions', 200000)`;
-  unwrap(await t.store.append(write("a", "any", 0)));
-  assertEquals(unwrap(await t.source.backlog(1)).events, 100_000);
-  assertEquals(unwrap(await t.source.backlog(0)).events, 200_001);
-});

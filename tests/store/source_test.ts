@@ -193,17 +193,14 @@ Deno.test("a read checks its horizon and its cursor", async () => {
   }
 });
 
-Deno.test("seek, backlog and firstDifference see past gaps", async () => {
+Deno.test("seek and firstDifference see past gaps", async () => {
   await using t = await setup();
-  assertEquals(unwrap(await t.source.backlog(0)), { events: 0, ageMs: 0 });
   assertEquals({ ...unwrap(await t.source.seek(5)), epoch: "" }, START);
   const { ids } = unwrap(await t.store.append(write("a", 0, 1, 2)));
   await t.sql`select setval('tidemark.positions', 1000000)`;
   const last = unwrap(await t.store.append(write("b", 0, 3)));
   const { position, eventId, count } = unwrap(await t.source.seek(500));
   assertEquals([position, eventId, count], [2, ids[1], 2]);
-  assertEquals(unwrap(await t.source.backlog(1)).events, 2);
-  assertEquals(unwrap(await t.source.backlog(last.position)), { events: 0, ageMs: 0 });
   const difference = async (through: number) =>
     unwrap(await t.source.firstDifference({}, { streams: { pattern: "a" } }, through));
   assertEquals(await difference(last.position - 1), null);
@@ -246,7 +243,7 @@ Deno.test("plans made on an empty table never scan it", async () => {
     const { position, ids } = unwrap(await append());
     unwrap(await append());
     unwrap(await t.store.readStream(`s${n}`, { tx }));
-    await tx`select from tidemark.horizon(), tidemark.backlog(${position}),
+    await tx`select from tidemark.horizon(),
       tidemark.read_page(${position - 1}, null, 0, null, ${position}, ${ids[0]}, tidemark.epoch(),
         null, 's', null, 10, 1000)`;
   };

@@ -17,7 +17,6 @@ const contracts = {
     assertObjectMatch(unwrap(await source.seek(9)), { ...start, count: 0 });
     const { events, end } = await read();
     assertEquals([events, end.position, end.count], [[], 0, 0]);
-    assertEquals(unwrap(await source.backlog(0)), { events: 0, ageMs: 0 });
     assertEquals(unwrap(await source.blocker()), null);
     assertEquals(source.id, "primary");
     assertEquals(unwrap(await source.storeId()), unwrap(await source.storeId()));
@@ -112,8 +111,6 @@ const contracts = {
     assertEquals([streamsOf(page), b.count, page.end.eventId], [["a", "b"], 2, b.id]);
     assertEquals(unwrap(await source.seek(b.position - 1)), cursorAt(a, page));
     assertEquals(unwrap(await source.seek(Number.MAX_SAFE_INTEGER)), page.end);
-    assertEquals(unwrap(await source.backlog(a.position)).events, 1);
-    assertEquals(unwrap(await source.backlog(b.position)), { events: 0, ageMs: 0 });
   },
 
   async "a horizon that the log does not bear out is stale"({ source, append, read }) {

@@ -82,7 +82,6 @@ export function endingAt(source: Source, limit: Cursor): Source {
     storeId: () => source.storeId(),
     seek: (position) => source.seek(position),
     firstDifference: (a, b, through) => source.firstDifference(a, b, through),
-    backlog: (position) => source.backlog(position),
     blocker: () => source.blocker(),
     watch: (onWake) => source.watch(onWake),
   };
