@@ -13,7 +13,7 @@ export function isLive(stream: NodeJS.WriteStream): boolean {
 /** Makes text safe for standard output, and styles it where colour is wanted. */
 export function paint(text: string, style?: Style): string {
   const coloured = style !== undefined && isLive(process.stdout) && !process.env.NO_COLOR;
-  return coloured ? styleText(style, printable(text)) : printable(text);
+  return coloured ? styleText(style, printable(text), { validateStream: false }) : printable(text);
 }
 
 /**
