@@ -3,7 +3,8 @@ import { quote } from "../../core/describe.ts";
 import type { Progress } from "../../core/progress.ts";
 import type { Projector } from "../../core/projector.ts";
 import { foreignRowsOf } from "../../core/rebuild.ts";
-import { query, type Queryable } from "../../postgres/query.ts";
+import { identifier, query, type Queryable } from "../../postgres/query.ts";
+import type { Destination } from "../../projection/destination.ts";
 import { OWNED_SEQUENCES } from "./describe_tables.ts";
 import { type LiveTable, oidsOf, qualified, type Shadow } from "./shadow.ts";
 
@@ -77,16 +78,22 @@ export async function leftoverOf(
 /** Names a table that the swap would empty of rows which may not have come from events. */
 export async function lostRowsOf(
   sql: Queryable,
+  destination: Destination,
   projector: Projector,
   live: readonly Progress[],
   { schema, tables }: Shadow,
 ): Promise<Problem> {
+  // A first run may have begun since `live` was read. Its rows are its own, and the swap waits.
+  const begun = live.length > 0
+    ? "false"
+    : `exists (select from ${identifier(destination.schema)}.progress where projector = $1)`;
   const why = foreignRowsOf(projector, live);
   for (const table of why === undefined ? [] : tables) {
     const emptied = await query(
       sql,
       `select where exists (table ${qualified(table)})
-         and not exists (table ${qualified(table, schema)})`,
+         and not exists (table ${qualified(table, schema)}) and not ${begun}`,
+      [projector.name],
     );
     if (emptied.length > 0) return `table ${quote(table.name)} would lose all its rows, and ${why}`;
   }

@@ -91,7 +91,7 @@ export async function openShadow(
       await forgetRebuild(sql, destination, name, ["progress", "dead_letters"]);
     }
     const problem = revisionProblem(projector, live, await columnsChange(sql, shadow)) ??
-      (live.length === 0 ? await lostRowsOf(sql, projector, live, shadow) : undefined);
+      (live.length === 0 ? await lostRowsOf(sql, destination, projector, live, shadow) : undefined);
     if (problem !== undefined) return err(rebuildRefused(name, problem));
     return (await holdTerm(sql, leader)).map(() => shadow);
   });

@@ -88,7 +88,7 @@ export async function trySwap<Ended extends { readonly kind: string }>(
       const bridge = await bridgeLanes(sql, lend, rebuild, live);
       if (bridge.isErr()) return err(bridge.error);
       const { position } = bridge.value.end ?? spanOf(built)[0];
-      const lost = await lostRowsOf(sql, projector, live, shadow);
+      const lost = await lostRowsOf(sql, destination, projector, live, shadow);
       if (lost !== undefined) return err(rebuildRefused(name, lost));
       await steadyTables(sql, shadow);
       await swapProgress(sql, destination, name, live, bridge.value.end);
