@@ -1,7 +1,7 @@
 import type { Result } from "neverthrow";
-import { describeCause, describeEvent, quote } from "./describe.ts";
 import type { ApplicationError } from "./errors.ts";
-import { type Envelope, type EventRef, refOf } from "./event.ts";
+import type { Envelope, EventRef } from "./event.ts";
+import { applicationError } from "./retry.ts";
 
 /** What a handler is told beside the event. */
 export interface HandlerContext {
@@ -52,11 +52,5 @@ export function handlerOutcome(returned: Result<unknown, unknown>): HandlerOutco
 
 /** Builds the error for a handler that failed on an event. */
 export function handlerError(name: string, event: EventRef, cause: unknown): ApplicationError {
-  const reason = describeCause(cause).replace(/\.$/, "");
-  return {
-    kind: "Application",
-    message: `Subscription ${quote(name)} failed on ${describeEvent(event)}: ${reason}.`,
-    event: refOf(event),
-    cause,
-  };
+  return applicationError(name, event, cause, "Subscription");
 }

@@ -22,9 +22,7 @@ export function positionProblem(what: string, position: unknown): Problem {
 
 /** Checks an optional signal. */
 export function signalProblem(signal: unknown): Problem {
-  if (signal === undefined || typeof (signal as AbortSignal)?.addEventListener === "function") {
-    return;
-  }
+  if (signal === undefined || signal instanceof AbortSignal) return;
   return "signal must be an AbortSignal, such as controller.signal.";
 }
 

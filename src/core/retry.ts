@@ -86,12 +86,17 @@ export function decideRetry<Event extends Envelope>(
   return err({ ...error, kind: "RetryExhausted", message, attempts: attempt });
 }
 
-/** Builds the error for a projector that failed on an event. */
-export function applicationError(name: string, event: EventRef, cause: unknown): ApplicationError {
+/** Builds the error for a projector, or a subscription's handler, that failed on an event. */
+export function applicationError(
+  name: string,
+  event: EventRef,
+  cause: unknown,
+  consumer: "Projector" | "Subscription" = "Projector",
+): ApplicationError {
   const reason = describeCause(cause).replace(/\.$/, "");
   return {
     kind: "Application",
-    message: `Projector ${quote(name)} failed on ${describeEvent(event)}: ${reason}.`,
+    message: `${consumer} ${quote(name)} failed on ${describeEvent(event)}: ${reason}.`,
     event: refOf(event),
     cause,
   };

@@ -9,6 +9,7 @@ import {
 import { quote } from "./describe.ts";
 import type { EventRef, EventSchemas } from "./event.ts";
 import type { Observer } from "./observer.ts";
+import { signalProblem } from "./operation_checks.ts";
 import { type RetryPolicy, retryPolicy, retryProblem } from "./retry.ts";
 import { type Filter, filterProblem, type StreamFilter } from "./selection.ts";
 import type { Cursor } from "./source.ts";
@@ -136,11 +137,9 @@ export function subscribeProblem(
     (events === undefined ? undefined : eventsProblem(events)) ??
     keysProblem("subscribe", options, ["events", "types", "streams", "startFrom", "signal"]) ??
     filterProblem(options) ??
-    startProblem("startFrom", startFrom);
+    startProblem("startFrom", startFrom) ??
+    signalProblem(signal);
   if (problem !== undefined) return problem;
-  if (signal !== undefined && !(signal instanceof AbortSignal)) {
-    return "signal must be an AbortSignal, such as controller.signal.";
-  }
   const unknown = events && types?.find((type) => !Object.hasOwn(events, type));
   if (unknown !== undefined) return `types lists ${quote(unknown)}, which is not in events.`;
 }

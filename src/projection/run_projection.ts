@@ -102,13 +102,14 @@ export async function leadAllLanes<Value, Failure extends ErrorOf<string>>(
 export async function runLanes(
   leaders: readonly Leader[],
   run: LaneRun,
+  sourceOf: (leader: Leader) => Source = () => run.source,
 ): Promise<Result<RunOutcome, RunError>> {
   const { observer } = run;
   const ended = new AbortController();
   const signal = run.signal ? AbortSignal.any([run.signal, ended.signal]) : ended.signal;
   return joinLanes(
     await Promise.all(leaders.map(async (leader) => {
-      const result = await runLane(leader, { ...run, signal });
+      const result = await runLane(leader, { ...run, source: sourceOf(leader), signal });
       if (result.isErr() || result.value.kind === "Stopped") ended.abort();
       const halt = haltOf(result);
       if (halt !== undefined) {

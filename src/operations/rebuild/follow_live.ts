@@ -1,6 +1,5 @@
 import { err, ok, type Result } from "neverthrow";
 import type { RunError } from "../../core/errors.ts";
-import { joinLanes } from "../../core/halt.ts";
 import type { Progress } from "../../core/progress.ts";
 import type { Projector } from "../../core/projector.ts";
 import { limitsOf, resetMeanwhile, standingOf } from "../../core/rebuild.ts";
@@ -35,7 +34,7 @@ export async function followLive(
   rebuild: Rebuild,
   live: readonly Progress[],
 ): Promise<Result<RunOutcome, RunError>> {
-  const { projector, leaders, shadow, source, observer } = rebuild;
+  const { projector, leaders, shadow, source, signal, observer } = rebuild;
   const limits = limitsOf(projector, live);
   const [{ connection, destination, projector: { name } }] = leaders;
   const built = await progressRows(connection.sql, destination.schema, name);
@@ -43,17 +42,10 @@ export async function followLive(
   const plan = { ...rebuild.plan, mode: "batch" } as const;
   const wrap = (applier: Applier): Applier =>
     asReplay(confine(projector.name, shadow, { liveReads: true, otherWrites: true }, applier));
-  const ended = new AbortController();
-  const signal = rebuild.signal ? AbortSignal.any([rebuild.signal, ended.signal]) : ended.signal;
-  return joinLanes(
-    await Promise.all(leaders.map(async (leader) => {
-      const result = await runLanes(
-        [{ ...leader, projector: aimAt(shadow, leader.projector) }],
-        { source: endingAt(source, limits[leader.lane]), plan, signal, observer, wrap },
-      );
-      if (result.isErr() || result.value.kind === "Stopped") ended.abort();
-      return result;
-    })),
+  return await runLanes(
+    leaders.map((leader) => ({ ...leader, projector: aimAt(shadow, leader.projector) })),
+    { source, plan, signal, observer, wrap },
+    ({ lane }) => endingAt(source, limits[lane]),
   );
 }
 
